@@ -1,0 +1,1 @@
+"""CrossGrad-GS: splats from captures that mix near and far cameras."""

@@ -1,0 +1,1 @@
+"""DropoutGS (Xu et al., CVPR 2025): splats from a handful of photos."""

@@ -1,0 +1,1 @@
+"""Recognising a data folder, splitting it and seeding it."""

@@ -1,0 +1,58 @@
+"""A capture: posed photos, split into those trained on and those held out."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Pinhole:
+    """An ideal camera, in pixels. The centre of the top left pixel is (0.5, 0.5)."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    name: str
+    """POSIX path from the capture's root."""
+    camera_to_world: np.ndarray
+    """[3, 4], in OpenGL axes (x right, y up, z backward) and scene coordinates."""
+    camera: Pinhole
+    """The camera of the pixels as they are loaded: undistorted and scaled."""
+    mask: str | None = None
+    depth: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    xyz: np.ndarray  # [N, 3] float32, in scene coordinates
+    rgb: np.ndarray  # [N, 3] uint8
+
+
+@dataclass(eq=False)
+class Capture:
+    root: Path
+    """Absolute."""
+    root_as_typed: Path
+    layout: str
+    """What was recognised, in words."""
+    train: list[Photo]
+    held_out: list[Photo]
+    transform: np.ndarray
+    """[3, 4]. Scene coordinates are `scale * (transform @ [original, 1])`."""
+    scale: float
+    has_alpha: bool = False
+    """Whether any training photo is partly transparent."""
+    points: Points | None = None
+    """The data set's points, if it has enough and they may be used. They are not recorded with a run."""
+    groups: dict[str, str] = field(default_factory=dict)
+    """Each photo's group by its name, for methods that group them."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should be told about how the folder was read."""

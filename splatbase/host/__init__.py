@@ -1,0 +1,1 @@
+"""Nerfstudio's model, datamanager, pipeline and trainer, each repaired once."""
