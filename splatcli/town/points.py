@@ -1,0 +1,32 @@
+"""A sparse point cloud like the one that structure from motion would leave."""
+
+from pathlib import Path
+
+import numpy as np
+
+POINT = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
+DEPTH_NOISE = 0.002  # relative
+MAX_DEPTH = 200.0  # further away there is too little parallax to triangulate
+
+
+def sample_points(
+    image: np.ndarray, depth: np.ndarray, pose: np.ndarray, focal: float, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Lifts pixels into the world, preferring those with contrast, as a feature detector does."""
+    contrast = np.hypot(*np.gradient(image.mean(axis=2)))
+    weights = (np.clip(contrast, 2, 20) * ((depth > 0) & (depth < MAX_DEPTH))).ravel()
+    chosen = rng.choice(depth.size, min(count, np.count_nonzero(weights)), replace=False, p=weights / weights.sum())
+    (height, width), (rows, columns) = depth.shape, np.unravel_index(chosen, depth.shape)
+    rays = np.column_stack([columns + 0.5 - width / 2, height / 2 - rows - 0.5, np.full(len(rows), -focal)]) / focal
+    distances = depth[rows, columns] * rng.normal(1, DEPTH_NOISE, len(rows))
+    points = np.empty(len(rows), POINT)
+    points["position"] = (rays * distances[:, None]) @ pose[:3, :3].T + pose[:3, 3]
+    points["colour"] = image[rows, columns]
+    return points
+
+
+def write_ply(path: Path, points: np.ndarray) -> None:
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
+    header += [f"property float {axis}" for axis in "xyz"]
+    header += [f"property uchar {channel}" for channel in ("red", "green", "blue")]
+    path.write_bytes("\n".join([*header, "end_header", ""]).encode() + points.tobytes())

@@ -1,0 +1,59 @@
+"""Writes the town as a nerfstudio data folder."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from splatcli.town.cameras import Photo, focal_length, plan_photos
+from splatcli.town.layout import build_solids
+from splatcli.town.points import sample_points, write_ply
+from splatcli.town.render import photograph
+from splatcli.town.solids import build_grid
+from splatcli.town.spec import BLOCK, TownSpec
+
+
+def write_town(folder: Path, spec: TownSpec, depth: bool = False) -> None:
+    """Writes images/{street,aerial}/NNN.png, sparse_pc.ply and transforms.json; a spec always gives the same files.
+
+    With `depth`, depth/{street,aerial}/NNN.npy hold the true z-depth (float32, 0 for sky).
+    transforms.json comes last, so a folder that has it is complete.
+    """
+    solids, photos, focal = build_solids(spec), plan_photos(spec), focal_length(spec)
+    if not photos:
+        raise ValueError("A town needs at least one street or aerial photo.")
+    grid, reach = build_grid(solids), (spec.blocks[0] * BLOCK, spec.blocks[1] * BLOCK)
+    (folder / "transforms.json").unlink(missing_ok=True)
+
+    def take(number: int, photo: Photo) -> np.ndarray:
+        image = np.empty((spec.height, spec.width, 3), np.uint8)
+        depth_map = np.empty((spec.height, spec.width), np.float32)
+        photograph(solids, grid, reach, photo.pose, focal, image, depth_map)
+        Image.fromarray(image).save(_with_parents(folder / f"images/{photo.name}.png"), compress_level=3)
+        if depth:
+            np.save(_with_parents(folder / f"depth/{photo.name}.npy"), depth_map)
+        share = (spec.points + number) // len(photos)  # these sum to spec.points
+        return sample_points(image, depth_map, photo.pose, focal, share, np.random.default_rng([spec.seed, number]))
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        write_ply(folder / "sparse_pc.ply", np.concatenate(list(pool.map(take, range(len(photos)), photos))))
+    transforms = {
+        "camera_model": "OPENCV",
+        "fl_x": focal,
+        "fl_y": focal,
+        "cx": spec.width / 2,
+        "cy": spec.height / 2,
+        "w": spec.width,
+        "h": spec.height,
+        "ply_file_path": "sparse_pc.ply",
+        "frames": [{"file_path": f"images/{name}.png", "transform_matrix": pose.tolist()} for name, pose in photos],
+    }
+    (folder / "transforms.json").write_text(json.dumps(transforms, indent=1))
+
+
+def _with_parents(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
