@@ -76,4 +76,4 @@ def _flight(spec: TownSpec) -> list[np.ndarray]:
 
 def _arc(spec: TownSpec) -> list[np.ndarray]:
     sweep = np.linspace(-1, 1, spec.street_photos)
-    return [_pose(np.array([9.0, 8.0, 3.0]), 62 + 11 * s, -30 + 2.5 * np.cos(2 * np.pi * s), 21) for s in sweep]
+    return [_pose(np.array([9.0, 8.0, 3.0]), 46 + 11 * s, -30 + 2.5 * np.cos(2 * np.pi * s), 21) for s in sweep]
