@@ -1,0 +1,41 @@
+"""The rasterizer: gsplat for CUDA tensors and Numba kernels for CPU tensors, with the same picture and gradients.
+
+splats = project(gaussians, view, sh_degree)
+image = splats.composite(background, keep=mask)
+"""
+
+import torch
+from torch import Tensor
+
+from splatbase.errors import Refusal
+from splatbase.render.types import MAX_SH_DEGREE, Gaussians, Image, ScreenGradient, Splats, View
+
+__all__ = ["MAX_SH_DEGREE", "Gaussians", "Image", "ScreenGradient", "Splats", "View", "check_device", "project"]
+
+
+def check_device(device: torch.device) -> None:
+    """Refuses a device that cannot render."""
+    if device.type == "cuda":
+        from splatbase.render.cuda import check_toolkit
+
+        check_toolkit()
+    elif device.type != "cpu":
+        raise Refusal(f"The device type '{device.type}' is not supported. Use --machine.device-type cpu or cuda.")
+
+
+def project(
+    gaussians: Gaussians, view: View, sh_degree: int, antialiased: bool = False, opacity_factor: Tensor | None = None
+) -> Splats:
+    """Activates, projects, colours, culls and sorts. `opacity_factor` ([N]) multiplies opacities and gets no gradient."""
+    if not 0 <= sh_degree <= MAX_SH_DEGREE:
+        raise Refusal(f"SH degree {sh_degree} is not supported: it must lie between 0 and {MAX_SH_DEGREE}.")
+    if gaussians.features_rest.shape[1] < (sh_degree + 1) ** 2 - 1:
+        raise ValueError(f"features_rest has too few coefficients for SH degree {sh_degree}")
+    # Every ns-* command imports this package, and most need neither back end.
+    if gaussians.means.is_cuda:
+        from splatbase.render.cuda import CudaSplats
+
+        return CudaSplats(gaussians, view, sh_degree, antialiased, opacity_factor)
+    from splatbase.render.cpu.splats import CpuSplats
+
+    return CpuSplats(gaussians, view, sh_degree, antialiased, opacity_factor)

@@ -1,0 +1,173 @@
+"""The CPU kernels behind the rasterizer's interface and torch's autograd."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from splatbase.kernels.threads import run
+from splatbase.render.cpu import layout
+from splatbase.render.cpu.blend import blend
+from splatbase.render.cpu.blend_backward import blend_backward
+from splatbase.render.cpu.geometry import CHUNK
+from splatbase.render.cpu.layout import ROW, Array
+from splatbase.render.cpu.project import project
+from splatbase.render.cpu.project_backward import project_backward
+from splatbase.render.cpu.tiles import TileLists, collect_gradients, list_tiles
+from splatbase.render.types import Gaussians, Image, ScreenGradient, View
+
+
+def _array(tensor: Tensor, *shape: int) -> Array:
+    """The kernels trust their sizes, so each input is reshaped to the size that they will assume."""
+    return np.ascontiguousarray(tensor.detach().numpy(), np.float32).reshape(shape)
+
+
+def _nothing(dimensions: int) -> Array:
+    return np.empty((0,) * dimensions, np.float32)
+
+
+class _Project(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, view: View, bands: int, antialiased: bool, factor: Tensor | None, *inputs: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        means, scales, quats, opacities, dc, rest, pose, origin = inputs
+        count = len(means)
+        shape = (
+            _array(means, count, 3),
+            _array(scales, count, 3),
+            _array(quats, count, 4),
+            _array(opacities, count, 1),
+        )
+        colours = (_array(dc, count, 3), _array(rest, count, 3 * rest.shape[1]))
+        lens = (view.fx, view.fy, view.cx, view.cy, view.width, view.height)
+        camera = np.concatenate([_array(pose, 16)[:12], _array(origin, 3), lens], dtype=np.float32)
+        rows, radii = torch.empty(count, ROW), torch.empty(count, dtype=torch.int32)
+        factors = _nothing(2) if factor is None else _array(factor, count, 1)
+        run(project, shape, colours, factors, bands, antialiased, camera, rows.numpy(), radii.numpy())
+        ctx.save_for_backward(rows, *inputs)  # so that torch notices inputs changed in place
+        ctx.kernel_inputs = (shape, colours[1], bands, antialiased, camera)
+        ctx.mark_non_differentiable(radii)
+        ctx.set_materialize_grads(False)
+        return rows, radii
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_rows: Tensor, _: None) -> tuple[Tensor | None, ...]:
+        rows, *inputs = ctx.saved_tensors
+        count, bands, moves_camera = len(rows), ctx.kernel_inputs[2], any(ctx.needs_input_grad[-2:])
+        gradients: list[Tensor | None] = [torch.empty(tensor.shape) for tensor in inputs[:5]]
+        # Without a gradient, the optimizer leaves coefficients that are not in use yet alone.
+        gradients.append(torch.empty(inputs[5].shape) if bands else None)
+        tables = tuple(_nothing(2) if gradient is None else gradient.flatten(1).numpy() for gradient in gradients)
+        d_camera = np.zeros((-(-count // CHUNK), 20 if moves_camera else 0), np.float32)
+        row_arrays = (_array(rows, count, ROW), _array(d_rows, count, ROW))
+        run(project_backward, *ctx.kernel_inputs, *row_arrays, tables[:4], tables[4:], d_camera)
+        d_pose = d_origin = None
+        if moves_camera:
+            total = torch.from_numpy(d_camera).sum(dim=0)
+            d_pose, d_origin = torch.cat([total[:12], torch.zeros(4)]).view(4, 4), total[12:15]
+        return None, None, None, None, *gradients, d_pose, d_origin
+
+
+class _Blend(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        rows: Tensor,
+        lists: TileLists,
+        view: View,
+        background: Tensor,
+        keep: Tensor | None,
+        with_depth: bool,
+        with_thinned: bool,
+        screen_gradient: ScreenGradient,
+    ) -> tuple[Tensor | None, ...]:
+        channels = (3, 1, with_depth, 3 * with_thinned)
+        outputs = tuple(torch.empty(int(count), view.height, view.width) if count else None for count in channels)
+        kept = np.empty(0, bool) if keep is None else np.ascontiguousarray(keep.numpy(), bool).reshape(len(rows))
+        blended = np.empty_like(lists.blocks)
+        images = (None if output is None else output.numpy() for output in outputs)
+        run(blend, rows.detach().numpy(), lists, kept, _array(background, 3), blended, *images)
+        ctx.save_for_backward(rows, *outputs)
+        ctx.context = (lists, kept, blended, screen_gradient)
+        ctx.set_materialize_grads(False)
+        return outputs
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        rows, *outputs = ctx.saved_tensors
+        lists, kept, blended, screen_gradient = ctx.context
+
+        def pair(number: int) -> tuple[Array, Array] | None:
+            output, gradient = outputs[number], gradients[number]
+            if output is None:
+                return None
+            gradient = torch.zeros_like(output) if gradient is None else gradient
+            return _array(output, *output.shape), _array(gradient, *output.shape)
+
+        coverage = (_nothing(3), _nothing(3)) if gradients[1] is None else pair(1)
+        depth = None if gradients[2] is None else pair(2)
+        splat_rows = rows.detach().numpy()
+        d_entries, d_rows = torch.empty(len(blended), ROW).numpy(), torch.empty_like(rows)
+        images = (pair(0), coverage, depth, pair(3))
+        run(blend_backward, splat_rows, lists, kept, screen_gradient.absolute, blended, *images, d_entries)
+        collect_gradients(splat_rows, lists, blended, d_entries, d_rows.numpy())
+        screen_gradient.value = d_rows[:, layout.SCREEN_X : layout.SCREEN_X + 2]
+        return d_rows, *[None] * 7
+
+
+class CpuSplats:
+    def __init__(
+        self, gaussians: Gaussians, view: View, sh_degree: int, antialiased: bool, opacity_factor: Tensor | None
+    ) -> None:
+        self.view = view
+        shape = (gaussians.means, gaussians.scales, gaussians.quats, gaussians.opacities)
+        colours = (gaussians.features_dc, gaussians.features_rest)
+        self._rows, self.radii = _Project.apply(
+            view,
+            (sh_degree + 1) ** 2 - 1,
+            antialiased,
+            opacity_factor,
+            *shape,
+            *colours,
+            view.world_to_camera,
+            view.origin,
+        )
+        self._lists = list_tiles(self._rows.detach().numpy(), view.width, view.height)
+
+    def composite(
+        self, background: Tensor, keep: Tensor | None = None, depth: bool = False, absgrad: bool = False
+    ) -> Image:
+        return self._blend(self._rows, background, keep, depth, False, absgrad)[0]
+
+    def composite_both(
+        self, background: Tensor, keep: Tensor, depth: bool = False, absgrad: bool = False
+    ) -> tuple[Image, Tensor]:
+        image, thinned = self._blend(self._rows, background, keep, depth, True, absgrad)
+        return image, thinned.permute(1, 2, 0)
+
+    def weigh(self, pixel_map: Tensor) -> Tensor:
+        # The sum wanted is the gradient of ⟨pixel_map, red⟩ by each splat's red. Black is never clamped.
+        rows = self._rows.detach().clone()
+        rows[:, layout.RED] = 0
+        with torch.enable_grad():
+            image, _ = self._blend(rows.requires_grad_(), torch.zeros(3), None, False, False, False)
+            return torch.autograd.grad(image.rgb[..., 0], rows, pixel_map)[0][:, layout.RED]
+
+    def ellipses(self) -> tuple[Tensor, Tensor]:
+        rows = self._rows.detach()
+        return rows[:, layout.X : layout.Y + 1], rows[:, layout.XX : layout.YY + 1] / layout.CONIC_TO_ROW
+
+    def _blend(
+        self, rows: Tensor, background: Tensor, keep: Tensor | None, depth: bool, both: bool, absgrad: bool
+    ) -> tuple[Image, Tensor]:
+        screen_gradient = ScreenGradient(absgrad)
+        rgb, alpha, depth_sum, thinned = _Blend.apply(
+            rows, self._lists, self.view, background, keep, depth, both, screen_gradient
+        )
+        depth_sum = depth_sum.squeeze(0) if depth else None
+        return Image(rgb.permute(1, 2, 0), alpha.squeeze(0), depth_sum, screen_gradient), thinned
