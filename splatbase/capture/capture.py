@@ -17,6 +17,25 @@ class Pinhole:
     cx: float
     cy: float
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    def resized(self, width: int, height: int) -> "Pinhole":
+        """The same view on another grid of pixels."""
+        x, y = width / self.width, height / self.height
+        return Pinhole(width, height, self.fx * x, self.fy * y, self.cx * x, self.cy * y)
+
+
+@dataclass(frozen=True)
+class Lens:
+    """A real camera: a pinhole, and the distortion of one of COLMAP's camera models."""
+
+    pinhole: Pinhole
+    model: str = "PINHOLE"
+    distortion: tuple[float, ...] = ()
+    """The model's parameters after the focal lengths and the principal point."""
+
 
 @dataclass(frozen=True, eq=False)
 class Photo:
@@ -28,6 +47,10 @@ class Photo:
     """The camera of the pixels as they are loaded: undistorted and scaled."""
     mask: str | None = None
     depth: str | None = None
+    lens: Lens | None = None
+    """The camera of the pixels in the file. None means the same as `camera`."""
+    apply_exif: bool = False
+    """Whether the pose is for the photo turned as its EXIF tag says, rather than as stored."""
 
 
 @dataclass(frozen=True, eq=False)

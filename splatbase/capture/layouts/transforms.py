@@ -1,0 +1,106 @@
+"""transforms.json from nerfstudio or instant-ngp, and Blender's transforms_train.json with its siblings."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from splatbase.capture.files import DEPTH_SUFFIXES, PHOTO_SUFFIXES, Finder
+from splatbase.capture.layouts.transforms_cloud import find_cloud
+from splatbase.capture.layouts.transforms_lens import frame_lens
+from splatbase.capture.limits import check_photo_count
+from splatbase.capture.listing import Entry, Listing, Split
+from splatbase.capture.wording import refusing
+from splatbase.errors import Refusal
+
+TRAIN_FILE = "transforms_train.json"
+FIX = "Correct the file, or export it again."
+
+
+def transforms_file(root: Path) -> Path | None:
+    return next((root / name for name in (TRAIN_FILE, "transforms.json") if (root / name).is_file()), None)
+
+
+def list_transforms(path: Path) -> Listing:
+    listing = Listing(path.parent, path.name, path)
+    content = _load(path)
+    names = _add_frames(listing, path, content)
+    with refusing(path, FIX, TypeError):
+        listing.split = _listed_split(listing.root, content, names)
+        if "applied_transform" in content:
+            listing.applied_transform = _matrix(content, "applied_transform")
+    if path.name == TRAIN_FILE:
+        siblings = (path.with_name(f"transforms_{side}.json") for side in ("test", "val"))
+        if test := next(filter(Path.is_file, siblings), None):
+            listing.layout += f" and {test.name}"
+            listing.split = Split(names, _add_frames(listing, test, _load(test)))
+    listing.read_cloud = find_cloud(listing, content)
+    return listing
+
+
+def _load(path: Path) -> dict[str, Any]:
+    with refusing(path, FIX):
+        content = json.loads(path.read_bytes(), object_hook=_without_nulls)
+        if not isinstance(content, dict) or not isinstance(content.get("frames"), list):
+            raise ValueError("it has no list of frames")
+        for number, frame in enumerate(content["frames"], 1):
+            if not isinstance(frame, dict) or not isinstance(frame.get("file_path"), str):
+                raise ValueError(f"frame {number} has no file_path")
+    check_photo_count(len(content["frames"]), path)
+    return content
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _add_frames(listing: Listing, path: Path, content: dict[str, Any]) -> list[str]:
+    """Returns the names of the photos that are there, in the file's order."""
+    frames = content["frames"]
+    names = Finder(listing.root).find_all([frame["file_path"] for frame in frames])
+    listing.missing += [frame["file_path"] for frame, name in zip(frames, names, strict=True) if name is None]
+    present = [(name, content | frame) for frame, name in zip(frames, names, strict=True) if name]
+    masks = _companions(path, present, "mask_path", PHOTO_SUFFIXES)
+    depths = _companions(path, present, "depth_file_path", DEPTH_SUFFIXES)
+    for name, fields in present:
+        with refusing(f"the frame of {name} in {path}", FIX, KeyError, TypeError):
+            pose, lens = _matrix(fields, "transform_matrix"), frame_lens(fields, listing.root / name)
+        listing.entries.append(Entry(name, pose, lens, masks.get(name), depths.get(name)))
+    return [name for name, _ in present]
+
+
+def _companions(
+    path: Path, frames: list[tuple[str, dict[str, Any]]], key: str, suffixes: tuple[str, ...]
+) -> dict[str, str]:
+    listed = {name: str(fields[key]) for name, fields in frames if fields.get(key)}
+    files = {}
+    for name, found in zip(listed, Finder(path.parent, suffixes).find_all(list(listed.values())), strict=True):
+        if found is None:
+            raise Refusal(
+                f"{path} gives {name} the {key} {listed[name]}, which is not there. Restore it, or remove the key."
+            )
+        files[name] = found
+    return files
+
+
+def _matrix(fields: dict[str, Any], key: str) -> np.ndarray:
+    """The top three rows. MatrixCity's last row is only padding."""
+    rows = fields[key]
+    if not isinstance(rows, list) or len(rows) not in (3, 4) or any(np.shape(row) != (4,) for row in rows):
+        raise ValueError(f"{key} must have three or four rows of four numbers")
+    matrix = np.array(rows, dtype=np.float64)
+    if len(matrix) == 4 and not matrix[:3, 3].any() and matrix[3, :3].any():
+        raise ValueError(f"{key} is transposed: the position belongs in its last column")
+    return matrix[:3]
+
+
+def _listed_split(root: Path, content: dict[str, Any], names: list[str]) -> Split | None:
+    finder = Finder(root)
+    lists = {}
+    for side in ("train", "test", "val"):
+        if listed := content.get(f"{side}_filenames"):
+            lists[side] = [name for name in finder.find_all(list(map(str, listed))) if name]
+            if names and set(lists[side]).isdisjoint(names):
+                raise ValueError(f"{side}_filenames names none of its frames")
+    return Split.from_lists(lists, names)

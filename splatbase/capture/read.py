@@ -1,0 +1,20 @@
+"""Reading a data folder."""
+
+from pathlib import Path
+
+from splatbase.capture.assemble import assemble
+from splatbase.capture.capture import Capture
+from splatbase.capture.companions import attach_masks
+from splatbase.capture.layouts.recognise import list_photos
+from splatbase.capture.limits import check_options
+from splatbase.capture.options import CaptureOptions
+from splatbase.capture.wording import refusing
+
+
+def read_capture(data: Path, options: CaptureOptions, scale_factor: float = 1.0) -> Capture:
+    """The capture in a folder or a transforms file. Raises `Refusal` for anything that would fail in training."""
+    check_options(options, scale_factor)
+    with refusing(data, "Check the folder and its permissions."):
+        listing = list_photos(data)
+        attach_masks(listing)
+    return assemble(listing, data.parent if data.is_file() else data, options, scale_factor)
