@@ -49,7 +49,8 @@ def _match(listing: Listing, folder: Path, suffixes: Sequence[str]) -> dict[str,
         # COLMAP names the mask of a.jpg a.jpg.png.
         files = [f"{photo.stem}.png", f"{photo.name}.png"]
         candidates = ("/".join([*parents[start:], file]) for start in range(len(parents) + 1) for file in files)
-        found = next(filter(None, map(finder.find, candidates)), None)
+        present = filter(None, map(finder.find, candidates))
+        found = next((file for file in present if folder / file != listing.root / photo), None)
         if found and owners.setdefault(found, entry.name) != entry.name:
             raise Refusal(
                 f"{folder / found} could belong to {owners[found]} or to {entry.name}. "

@@ -36,7 +36,7 @@ def exif_orientation(image: Image.Image) -> int:
     """1 is upright, 2 to 4 keep the shape, and 5 to 8 swap width and height."""
     if image.format == "PNG" and "exif" not in image.info:
         return 1  # looking further would decode the whole file
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     return orientation if orientation in range(1, 9) else 1
 
 

@@ -32,6 +32,7 @@ def examine(root: Path, entry: Entry, max_side: int, scale_factor: float) -> Fin
     posed = entry.lens.pinhole
     # COLMAP and nerfstudio pose the pixels as stored, so the tag counts only where those do not fit.
     apply_exif = orientation != 1 and (entry.posed_upright or not same_shape(size, posed.size))
+    fits_turned = same_shape(turned, posed.size) or not entry.size_stated
     size = turned if apply_exif else size
     if not same_shape(size, posed.size):
         raise Refusal(
@@ -54,7 +55,7 @@ def examine(root: Path, entry: Entry, max_side: int, scale_factor: float) -> Fin
         transparent,
         fully_masked=mask is not None and not mask.any(),
         over_size_limit=max(size) * scale_factor > max_side,
-        rotation_in_doubt=orientation != 1 and not apply_exif and same_shape(turned, posed.size),
+        rotation_in_doubt=orientation != 1 and not apply_exif and fits_turned,
     )
 
 

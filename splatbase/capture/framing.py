@@ -29,8 +29,8 @@ def _scaled(camera: Pinhole, max_side: int, scale_factor: float) -> Pinhole:
 
 def _border(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Points on the left, top, right and bottom sides of a rectangle, [4 · samples, 2]."""
-    corners = [(low, (low[0], high[1])), (low, (high[0], low[1])), ((high[0], low[1]), high), ((low[0], high[1]), high)]
-    return np.concatenate([np.linspace(start, end, SAMPLES_PER_SIDE) for start, end in corners])
+    along = np.linspace(low, high, SAMPLES_PER_SIDE)
+    return np.concatenate([np.where(fixed, end, along) for end in (low, high) for fixed in np.eye(2, dtype=bool)])
 
 
 def _largest_shift(lens: Lens) -> float:

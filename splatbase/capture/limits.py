@@ -1,7 +1,7 @@
 """How much input is accepted, and the flags' ranges."""
 
 from splatbase.capture.options import CaptureOptions
-from splatbase.capture.wording import flag
+from splatbase.capture.wording import counted, flag
 from splatbase.errors import Refusal
 
 MAX_PHOTOS = 20_000
@@ -25,6 +25,8 @@ def check_options(options: CaptureOptions, scale_factor: float) -> None:
         raise Refusal(f"{flag('camera_res_scale_factor')} is {scale_factor}. It must be above 0 and at most 1.")
 
 
-def check_photo_count(count: int, source: object, limit: int = MAX_PHOTOS) -> None:
+def check_photo_count(count: int, source: object, limit: int = MAX_PHOTOS, noun: str = "photo") -> None:
     if count > limit:
-        raise Refusal(f"{source} has {count:,} photos, and the limit is {limit:,}. Thin them out or divide the scene.")
+        raise Refusal(
+            f"{source} has {counted(count, noun)}, and the limit is {limit:,}. Thin them out or divide the scene."
+        )

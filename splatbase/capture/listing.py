@@ -24,6 +24,8 @@ class Entry:
     depth: str | None = None
     posed_upright: bool = False
     """Whether the photo is known to have been posed after its EXIF rotation."""
+    size_stated: bool = True
+    """False if the lens's size was taken from the file, so that it says nothing about the rotation."""
 
 
 @dataclass

@@ -8,7 +8,7 @@ import numpy as np
 
 from splatbase.capture.files import DEPTH_SUFFIXES, PHOTO_SUFFIXES, Finder
 from splatbase.capture.layouts.transforms_cloud import find_cloud
-from splatbase.capture.layouts.transforms_lens import frame_lens
+from splatbase.capture.layouts.transforms_lens import frame_lens, states_size, with_shared
 from splatbase.capture.limits import check_photo_count
 from splatbase.capture.listing import Entry, Listing, Split
 from splatbase.capture.wording import refusing
@@ -60,13 +60,15 @@ def _add_frames(listing: Listing, path: Path, content: dict[str, Any]) -> list[s
     frames = content["frames"]
     names = Finder(listing.root).find_all([frame["file_path"] for frame in frames])
     listing.missing += [frame["file_path"] for frame, name in zip(frames, names, strict=True) if name is None]
-    present = [(name, content | frame) for frame, name in zip(frames, names, strict=True) if name]
+    present = [(name, with_shared(frame, content)) for frame, name in zip(frames, names, strict=True) if name]
     masks = _companions(path, present, "mask_path", PHOTO_SUFFIXES)
     depths = _companions(path, present, "depth_file_path", DEPTH_SUFFIXES)
     for name, fields in present:
         with refusing(f"the frame of {name} in {path}", FIX, KeyError, TypeError):
             pose, lens = _matrix(fields, "transform_matrix"), frame_lens(fields, listing.root / name)
-        listing.entries.append(Entry(name, pose, lens, masks.get(name), depths.get(name)))
+        listing.entries.append(
+            Entry(name, pose, lens, masks.get(name), depths.get(name), size_stated=states_size(fields))
+        )
     return [name for name, _ in present]
 
 

@@ -11,11 +11,22 @@ from splatbase.capture.lens import checked
 
 PERSPECTIVE_MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
 FISHEYE_MODELS = ("OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE")
+FOCAL_KEYS = ("fl_x", "fl_y", "camera_angle_x", "camera_angle_y", "x_fov", "y_fov")
 COEFFICIENTS = ("k1", "k2", "k3", "k4", "p1", "p2")
 
 
+def with_shared(frame: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    """A frame's own values over those of the file. Its own angle of view also overrides a shared focal length."""
+    if "camera_angle_x" in frame or "x_fov" in frame:
+        shared = {key: value for key, value in shared.items() if key not in FOCAL_KEYS}
+    return shared | frame
+
+
+def states_size(fields: Mapping[str, Any]) -> bool:
+    return "w" in fields and "h" in fields
+
+
 def frame_lens(fields: Mapping[str, Any], photo: Path) -> Lens:
-    """`fields` holds the frame's own values over those of the file."""
     model = str(fields.get("camera_model", "OPENCV")).upper()
     if model not in PERSPECTIVE_MODELS + FISHEYE_MODELS:
         raise ValueError(f"the camera model {model} is not supported")
@@ -55,7 +66,7 @@ def _numbers(fields: Mapping[str, Any], keys: Sequence[str]) -> tuple[float, ...
 
 
 def _pinhole(fields: Mapping[str, Any], photo: Path) -> Pinhole:
-    sized = "w" in fields and "h" in fields
+    sized = states_size(fields)
     width, height = map(round, _numbers(fields, ("w", "h"))) if sized else stored_size(photo)
     fx, fy = _focal(fields, "x", width), _focal(fields, "y", height)
     if fx is None:
