@@ -27,9 +27,9 @@ def states_size(fields: Mapping[str, Any]) -> bool:
 
 
 def frame_lens(fields: Mapping[str, Any], photo: Path) -> Lens:
-    model = str(fields.get("camera_model", "OPENCV")).upper()
+    model = str(fields.get("camera_model", "OPENCV")).strip().upper()
     if model not in PERSPECTIVE_MODELS + FISHEYE_MODELS:
-        raise ValueError(f"the camera model {model} is not supported")
+        raise ValueError(f"the camera model {model!r} is not supported")
     pinhole = _pinhole(fields, photo)
     if model == "FULL_OPENCV":
         return checked(Lens(pinhole, model, _numbers(fields, ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"))))
