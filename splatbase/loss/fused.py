@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from splatbase.kernels.memory import load, store
-from splatbase.kernels.threads import inline, run, kernel, on_all_threads, take, thread_count, worker
+from splatbase.kernels.threads import inline, kernel, on_all_threads, run, take, thread_count, worker
 from splatbase.kernels.vector import LANES, absolute, broadcast, lane, lane_numbers, sums, where
 from splatbase.loss.ssim import C1, C2, WINDOW, window_weights
 
@@ -142,10 +142,12 @@ def _sweep(threads: int, args: Any) -> None:
     on_all_threads(threads, _sweep_bands, args)
 
 
-def _loss_and_gradient(image: Tensor, target: Tensor, ssim_weight: float, differentiate: bool) -> tuple[float, Tensor]:
+def _loss_and_gradient(
+    image: Tensor, target: Tensor, shares: tuple[float, float], differentiate: bool
+) -> tuple[float, Tensor]:
     channels, height, width = image.shape
     windows = channels * (height - _HALO) * (width - _HALO)
-    weights = np.array([(1 - ssim_weight) / image.numel(), ssim_weight / windows])
+    weights = np.array(shares) / [image.numel(), windows]
     gradient = torch.empty(image.shape if differentiate else (channels, 0, 0))
     totals = np.zeros((2, channels, height))
     threads = thread_count()
@@ -153,17 +155,17 @@ def _loss_and_gradient(image: Tensor, target: Tensor, ssim_weight: float, differ
     buffers = torch.zeros(channels * threads, _BUFFER_ROWS, ((width + 2 * WINDOW) // 16 + 1 | 1) * 16).numpy()
     x, y = (np.ascontiguousarray(side.detach().numpy(), np.float32) for side in (image, target))
     run(_sweep, buffers, x, y, threads, weights.astype(np.float32), gradient.numpy(), totals)
-    return weights[0] * totals[0].sum() + ssim_weight - weights[1] * totals[1].sum(), gradient
+    return weights[0] * totals[0].sum() + shares[1] - weights[1] * totals[1].sum(), gradient
 
 
 class FusedLoss(torch.autograd.Function):
-    """Takes [C, H, W] images."""
+    """Takes [C, H, W] images, and the weights of L1 and of 1 − SSIM."""
 
     @staticmethod
-    def forward(ctx: Any, image: Tensor, target: Tensor, ssim_weight: float) -> Tensor:
-        loss, d_image = _loss_and_gradient(image, target, ssim_weight, ctx.needs_input_grad[0])
+    def forward(ctx: Any, image: Tensor, target: Tensor, shares: tuple[float, float]) -> Tensor:
+        loss, d_image = _loss_and_gradient(image, target, shares, ctx.needs_input_grad[0])
         # The loss is symmetric.
-        d_target = _loss_and_gradient(target, image, ssim_weight, True)[1] if ctx.needs_input_grad[1] else None
+        d_target = _loss_and_gradient(target, image, shares, True)[1] if ctx.needs_input_grad[1] else None
         ctx.save_for_backward(d_image if ctx.needs_input_grad[0] else None, d_target)
         return torch.tensor(loss, dtype=torch.float32)
 

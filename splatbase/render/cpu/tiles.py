@@ -10,7 +10,7 @@ import numpy as np
 
 from splatbase.kernels.maths import clamp
 from splatbase.kernels.memory import load, scratch, store
-from splatbase.kernels.threads import inline, run, kernel, on_all_threads, take, thread_count, worker
+from splatbase.kernels.threads import inline, kernel, on_all_threads, run, take, thread_count, worker
 from splatbase.kernels.vector import LANES, Vec, at_least, broadcast, floor, lane_numbers, span_bits, sqrt, where
 from splatbase.render.cpu import layout
 from splatbase.render.cpu.layout import BLOCK, REACH, ROW, TILE, TILE_BLOCKS, Array

@@ -1,0 +1,34 @@
+"""Exposure and white balance that differ between photos."""
+
+import torch
+from torch import Tensor
+
+_RATE = 0.5
+# Explaining less than all of a difference keeps the splat's own brightness tied to the photos'.
+_TRUST = 0.9
+
+
+class Exposures(torch.nn.Module):
+    """A gain per training photo and channel, which follows the ratio of the photo's mean to its render's.
+
+    Gains average to 1 in each group, so the splat has its photos' typical exposure, and new views need no gain.
+    """
+
+    log_gains: Tensor
+    averaging: Tensor
+
+    def __init__(self, far: list[bool]) -> None:
+        super().__init__()
+        self.register_buffer("log_gains", torch.zeros(len(far), 3))
+        sides = torch.tensor([[not side for side in far], far]).float()
+        self.register_buffer("averaging", sides / sides.sum(dim=1, keepdim=True).clamp_min(1), persistent=False)
+        self._far = far
+
+    def gain(self, index: int) -> Tensor:
+        return (_TRUST * (self.log_gains[index] - self.averaging[int(self._far[index])] @ self.log_gains)).exp()
+
+    @torch.no_grad()
+    def follow(self, index: int, photo: Tensor, render: Tensor) -> None:
+        """Both are [H, W, 3]."""
+        photo_mean, render_mean = (image.permute(2, 0, 1).mean(dim=(1, 2)) + 1e-3 for image in (photo, render))
+        self.log_gains[index].lerp_((photo_mean / render_mean).log().nan_to_num(0).clamp(-1, 1), _RATE)

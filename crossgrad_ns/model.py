@@ -1,0 +1,117 @@
+"""CrossGrad-GS's model: splatfacto that knows which group each training photo is in."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from nerfstudio.cameras.cameras import Cameras
+from torch import Tensor
+
+from crossgrad_ns.exposure import Exposures
+from crossgrad_ns.panel import Panel
+from crossgrad_ns.reconcile import Reconciler
+from crossgrad_ns.strategy import GroupDensifier
+from splatbase.host.flags import Run
+from splatbase.host.model import SplatModel, reduce_batch
+from splatbase.host.model_config import SplatModelConfig
+from splatbase.host.photos import Batch
+from splatbase.render import Gaussians, Image, Splats
+
+
+@dataclass
+class CrossGradModelConfig(SplatModelConfig):
+    """CrossGrad-GS, for captures that mix near and far cameras."""
+
+    _target: type = field(default_factory=lambda: CrossGradModel)
+    reconciler: Reconciler = "project"
+    """How a step's two gradients are combined, for each parameter tensor."""
+    densify_by_group: bool = True
+    """Densify where either group's views ask for it, rather than by the mean over all views (Horizon-GS)."""
+    densify_by_pixels: bool = False
+    """Weight a view's densification gradient by the pixels that the Gaussian covers in it (Pixel-GS)."""
+    compensate_exposure: bool = True
+    """Allow each training photo its own exposure and white balance."""
+    cull_alpha_thresh: float = 0.02
+    """Fainter Gaussians are removed."""
+    num_downscales: int = 1
+    """Training starts at 1/2^n of the resolution."""
+
+    def defaults(self, run: Run) -> dict[str, Any]:
+        return {
+            "warmup_length": run.share(0.03),
+            "refine_every": min(run.share(1 / 30), max(100, run.photos // 2)),
+            "resolution_schedule": run.share(0.2),
+            "sh_degree_interval": run.share(0.2),
+            "stop_split_at": run.share(0.6),
+            "stop_screen_size_at": 0,
+            "densify_size_thresh": 0.005 * run.scene_depth,
+            "cull_scale_thresh": 5 * run.scene_depth,
+        }
+
+
+class CrossGradModel(SplatModel):
+    strategy: GroupDensifier
+    last_losses: Tensor  # [photos], for active pairing
+    conflict_rates: Tensor  # [parameter tensors]: the share of recent steps whose two gradients were opposed
+
+    def populate_modules(self) -> None:
+        super().populate_modules()
+        self.far: list[bool] = self.kwargs.get("metadata", {}).get("far", [False] * self.num_train_data)
+        self.exposures = Exposures(self.far)
+        self.register_buffer("last_losses", torch.zeros(self.num_train_data))
+        self.register_buffer("conflict_rates", torch.zeros(len(self.gauss_params)))
+        self.crossgrad = Panel(
+            self.far, lambda: float(self.conflict_rates[self.conflict_rates > 0].mean().nan_to_num())
+        )
+
+    def make_strategy(self, **settings: Any) -> GroupDensifier:
+        return GroupDensifier(
+            **settings, by_group=self.config.densify_by_group, by_pixels=self.config.densify_by_pixels
+        )
+
+    def observe(self, splats: Splats, image: Image, batch: Batch) -> None:
+        self.strategy.observe(self.strategy_state, splats, image, "far" if self.far[batch["image_idx"]] else "near")
+
+    def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> dict[str, Tensor]:
+        config = self.config
+        if (
+            self.training
+            and config.compensate_exposure
+            and not config.use_bilateral_grid
+            and self.step > config.warmup_length
+        ):
+            target, render = self.target(batch), outputs["rgb"]
+            photo = self.composite_with_background(target["image"], outputs["background"])
+            gain = self.exposures.gain(batch["image_idx"])
+            if "mask" in target:
+                self.exposures.follow(batch["image_idx"], photo * target["mask"], render * target["mask"])
+            else:
+                self.exposures.follow(batch["image_idx"], photo, render)
+            if target["image"].shape[2] == 4:  # the background is not exposed
+                gain = 1 + (gain - 1) * outputs["accumulation"].detach()
+            outputs = outputs | {"rgb": render * gain}
+        return super().get_loss_dict(outputs, batch, metrics_dict)
+
+    def sample_gradients(self, far: bool, count: int) -> Iterator[list[Tensor]]:
+        """The photometric gradients of photos drawn from a group, without touching anything that training uses."""
+        members = [index for index, side in enumerate(self.far) if side == far]
+        background = self.scoring_background.to(self.device)
+        for index in random.Random(self.step).choices(members, k=count) if members else ():
+            camera, batch = self.training_photos[index]
+            target = reduce_batch(batch, 1, self.device)
+            leaves = [tensor.detach().requires_grad_() for tensor in vars(self.gaussians()).values()]
+            with torch.enable_grad():
+                image = self.project(self.view_of(camera), Gaussians(*leaves)).composite(background)
+                loss = self.compare(
+                    image.rgb, self.composite_with_background(target["image"], background), target.get("mask")
+                )
+                gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
+            yield list(gradients)
+
+    def viewer_outputs(self, camera: Cameras, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        colours = self.crossgrad.colours(self.sample_gradients, (self.step // 100, self.num_points))
+        return (
+            {} if colours is None else {"rgb": self.paint(camera, colours.to(self.device).expand(self.num_points, 3))}
+        )

@@ -1,0 +1,101 @@
+"""The two-view step: separate gradients, reconciled for each parameter tensor."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackAttributes, TrainingCallbackLocation
+from nerfstudio.utils import writer
+from torch import Tensor
+
+from crossgrad_ns.datamanager import CrossGradDatamanager
+from crossgrad_ns.model import CrossGradModel
+from crossgrad_ns.reconcile import cosine, reconcile_
+from crossgrad_ns.variance import decompose
+from splatbase.host.pipeline import Losses, SplatPipeline, SplatPipelineConfig
+
+_RECENT_STEPS = 100
+_VARIANCE_SAMPLES = 3
+
+
+@dataclass
+class CrossGradPipelineConfig(SplatPipelineConfig):
+    _target: type = field(default_factory=lambda: CrossGradPipeline)
+    steps_per_variance: int = 300
+    """Steps between estimates of the gradients' variance, for TensorBoard and the like; 0 for none."""
+
+
+class CrossGradPipeline(SplatPipeline):
+    config: CrossGradPipelineConfig
+    datamanager: CrossGradDatamanager
+    model: CrossGradModel
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.datamanager.last_losses = lambda: self.model.last_losses.tolist()
+
+    def compute_gradients(self, step: int, with_metrics: bool) -> tuple[Losses, dict[str, Any]]:
+        if self.datamanager.config.pairing == "single":
+            return super().compute_gradients(step, with_metrics)
+        # Parameters of single photos, such as poses, stay in place and so get the plain sum.
+        earlier = self._take_gradients()
+        gradients, losses, metrics = [], [], []
+        for camera, batch in self.datamanager.next_views(step):
+            view_losses, view_metrics = self.backpropagate(camera, batch, with_metrics)
+            if self.datamanager.config.pairing == "active":
+                self.model.last_losses[batch["image_idx"]] = view_losses["main_loss"].nan_to_num(0, 0, 0)
+            gradients.append(self._take_gradients())
+            losses.append(view_losses)
+            metrics.append(view_metrics)
+
+        near, far = gradients
+        grams = reconcile_(list(near.values()), [far[name] for name in near], self.model.config.reconciler)
+        for name, gradient in (earlier | near).items():
+            self.model.gauss_params[name].grad = (
+                gradient.add_(earlier[name]) if name in earlier.keys() & near else gradient
+            )
+        return _mean(losses), _mean(metrics) | self._track_conflicts(list(near), grams, step, with_metrics)
+
+    def _take_gradients(self) -> dict[str, Tensor]:
+        taken = {name: p.grad for name, p in self.model.gauss_params.items() if p.grad is not None}
+        self.model.gauss_params.zero_grad()
+        return taken
+
+    def _track_conflicts(self, names: list[str], grams: Tensor, step: int, with_metrics: bool) -> dict[str, Tensor]:
+        rates = dict(zip(self.model.gauss_params, self.model.conflict_rates, strict=True))
+        opposed = (grams[:, 0, 1] < 0).float().unbind()
+        torch._foreach_lerp_([rates[name] for name in names], opposed, 1 / min(step + 1, _RECENT_STEPS))
+        if not with_metrics:
+            return {}
+        cosines = {f"cosine/{name}": value for name, value in zip(names, cosine(grams), strict=True)}
+        return cosines | {f"conflict_rate/{name}": rates[name].clone() for name in names}
+
+    def get_training_callbacks(self, attributes: TrainingCallbackAttributes) -> list[TrainingCallback]:  # type: ignore[override]
+        callbacks = super().get_training_callbacks(attributes)
+        trainer: Any = attributes.trainer
+        if (
+            trainer.has_event_writer()
+            and self.config.steps_per_variance > 0
+            and 0 < sum(self.model.far) < len(self.model.far)
+        ):
+            after = [TrainingCallbackLocation.AFTER_TRAIN_ITERATION]
+            callbacks.append(TrainingCallback(after, self._log_variance, self.config.steps_per_variance))
+        return callbacks
+
+    def _log_variance(self, step: int) -> None:
+        near, far = (
+            (
+                torch.cat([part.flatten() for part in sample])
+                for sample in self.model.sample_gradients(side, _VARIANCE_SAMPLES)
+            )
+            for side in (False, True)
+        )
+        between, within = decompose(near, far, self.model.far.count(False) / len(self.model.far))
+        writer.put_dict(
+            "Gradient Variance", {"between": between, "within": within, "between_over_within": between / within}, step
+        )
+
+
+def _mean(pair: list[dict[str, Any]]) -> dict[str, Any]:
+    first, second = pair
+    return {key: (value + second[key]) / 2 for key, value in first.items()}

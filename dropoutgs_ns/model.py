@@ -1,0 +1,201 @@
+"""DropoutGS: splatfacto with a dropout loss and edge-guided splitting."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+from nerfstudio.cameras.cameras import Cameras
+from nerfstudio.utils.colormaps import apply_float_colormap
+from nerfstudio.viewer.viewer_elements import ViewerDropdown, ViewerSlider
+from torch import Tensor
+
+from dropoutgs_ns import depth
+from dropoutgs_ns.edges import edge_scores, edge_strength
+from dropoutgs_ns.rdr import draw_survivors, rdr_loss
+from dropoutgs_ns.strategy import EdgeSplitting
+from splatbase.errors import Refusal
+from splatbase.host.flags import FROM_ZERO, THRESHOLD, Range, Run
+from splatbase.host.model import SplatModel, reduce_batch
+from splatbase.host.model_config import SplatModelConfig
+from splatbase.host.photos import Batch, BudgetedCache
+from splatbase.render import Image, Splats, View
+
+_EDGE_VIEWS = 4
+_EDGE_CACHE_BYTES = 2**28
+
+
+@dataclass
+class DropoutGSModelConfig(SplatModelConfig):
+    """DropoutGS, for a handful of photos."""
+
+    _target: type = field(default_factory=lambda: DropoutGSModel)
+    dropout: Literal["rdr", "dropgaussian"] = "rdr"
+    """rdr compares a render with dropout to the full render. dropgaussian compares it to the photo instead of the
+    full render, with a rate that rises from 0 and survivors made more opaque."""
+    dropout_rate: float | None = None
+    """The share of Gaussians dropped in each step. By default 0.4, or 0.2 at the end for dropgaussian."""
+    rdr_weight: float | None = None
+    """The weight of the dropout loss; 0 skips the second render. By default it falls as photos are added."""
+    rdr_detach: bool = True
+    """Whether the full render is a fixed target of the dropout loss."""
+    edge_threshold: float = 0.005
+    """Large Gaussians with at least this edge score are split; inf turns that off."""
+    edge_min_radius: float = 12.0
+    """The radius on screen, in pixels at three standard deviations, from which a Gaussian counts as large."""
+    edge_start: int | None = None
+    """The step at which edge-guided splitting starts. Stretches with the run."""
+    depth_weight: float = 0.1
+    """The weight of the depth term, which is off without depth maps."""
+    depth_kind: Literal["depth", "disparity"] = "depth"
+    """What the depth maps hold, up to scale and shift. Disparity is larger for nearer things."""
+    depth_tolerance: float = 0.01
+    """Smaller differences of normalised depth are ignored."""
+    depth_patch_sizes: tuple[int, int] = (5, 17)
+    """The smallest and largest side, in pixels, of the patches that depth is normalised in."""
+    soft_depth_start: int | None = None
+    """The step from which the depth term also moves opacities. Stretches with the run."""
+    sh_degree: int = 1
+    """The highest degree of spherical harmonics, from 0 to 3."""
+    num_downscales: int = 1
+    """Training starts at 1/2^n of the resolution."""
+    cull_alpha_thresh: float = 0.005
+    """Fainter Gaussians are removed."""
+    opacity_decay: float = 5.0
+    """Over the whole run, opacities are pulled down by this many factors of e, so that unneeded Gaussians fade."""
+
+    def defaults(self, run: Run) -> dict[str, Any]:
+        return {
+            "warmup_length": run.share(0.1),
+            "refine_every": run.share(0.05),
+            "resolution_schedule": run.share(0.3),
+            "sh_degree_interval": run.share(0.2),
+            "stop_split_at": run.share(0.7),
+            "stop_screen_size_at": 0,
+            "densify_size_thresh": 0.003 * run.scene_depth,
+            "cull_scale_thresh": 0.5 * run.scene_depth,
+            "dropout_rate": 0.4 if self.dropout == "rdr" else 0.2,
+            "rdr_weight": 0.5,
+            "edge_start": run.share(0.3),
+            "soft_depth_start": run.share(1 / 6),
+        }
+
+    def ranges(self) -> dict[str, Range]:
+        from_zero = [
+            "rdr_weight",
+            "edge_min_radius",
+            "edge_start",
+            "depth_weight",
+            "depth_tolerance",
+            "soft_depth_start",
+        ]
+        return (
+            super().ranges()
+            | dict.fromkeys(from_zero, FROM_ZERO)
+            | {"dropout_rate": Range(0, 1), "edge_threshold": THRESHOLD}
+        )
+
+    def check(self) -> None:
+        super().check()
+        if not 2 <= self.depth_patch_sizes[0] <= self.depth_patch_sizes[1]:
+            raise Refusal(
+                "--pipeline.model.depth-patch-sizes must be the smallest side, at least 2, and then the largest."
+            )
+
+
+class DropoutGSModel(SplatModel):
+    def populate_modules(self) -> None:
+        super().populate_modules()
+        self._edges: BudgetedCache[int, Batch] = BudgetedCache(_EDGE_CACHE_BYTES)
+        self._shown_scores: tuple[tuple[int, int], Tensor] | None = None
+        self.show = ViewerDropdown("Show", "picture", ["picture", "sub-model", "difference", "edge scores"])
+        self.shown_rate = ViewerSlider("Dropout rate", float(self.config.dropout_rate), 0.0, 0.95, step=0.05)
+
+    def make_strategy(self, **settings: Any) -> EdgeSplitting:
+        config = self.config
+        return EdgeSplitting(
+            **settings,
+            edge_views=self.edge_views,
+            edge_threshold=config.edge_threshold,
+            edge_min_radius=config.edge_min_radius,
+            edge_start=config.edge_start,
+        )
+
+    def edge_views(self) -> Iterator[tuple[Splats, Tensor]]:
+        """A few training views, at full size."""
+        count = len(self.training_photos)
+        for index in random.Random(self.step).sample(range(count), min(count, _EDGE_VIEWS)):
+            camera, batch = self.training_photos[index]
+            edges = self._edges.get(index, lambda batch=batch: self._edges_of(batch))["edges"]
+            yield self.project(self.view_of(camera)), edges
+
+    def _edges_of(self, batch: Batch) -> Batch:
+        target = reduce_batch(batch, 1, self.device)
+        edges = edge_strength(self.composite_with_background(target["image"], self.scoring_background.to(self.device)))
+        if "mask" in target:  # an edge's window must not reach masked pixels
+            edges = edges * -torch.max_pool2d(-target["mask"].permute(2, 0, 1), 3, 1, 1)[0]
+        return {"edges": edges}
+
+    def render_for_training(self, view: View, background: Tensor) -> tuple[Splats, Image, dict[str, Tensor]]:
+        config = self.config
+        options = (config.output_depth_during_training, config.use_absgrad)
+        if config.dropout == "dropgaussian":
+            rate = config.dropout_rate * min(self.step / self.total_steps, 1)
+            splats = self.project(view, opacity_factor=draw_survivors(self.num_points, rate, self.device) / (1 - rate))
+            return splats, splats.composite(background, None, *options), {}
+        if config.rdr_weight == 0 or config.dropout_rate == 0:
+            return super().render_for_training(view, background)
+        splats, keep = self.project(view), draw_survivors(self.num_points, config.dropout_rate, self.device)
+        image, thinned = splats.composite_both(background, keep, *options)
+        return splats, image, {"full_rgb": image.rgb, "thinned_rgb": thinned}
+
+    def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> dict[str, Tensor]:
+        losses, config = super().get_loss_dict(outputs, batch, metrics_dict), self.config
+        if "thinned_rgb" in outputs:
+            renders, mask = (outputs["full_rgb"], outputs["thinned_rgb"]), self.target(batch).get("mask")
+            full, thinned = renders if mask is None else (render * mask for render in renders)
+            losses["rdr_loss"] = rdr_loss(full, thinned, config.ssim_lambda, config.rdr_detach, config.rdr_weight)
+        if self.training and config.depth_weight > 0 and "depth_image" in batch:
+            losses["depth_loss"] = config.depth_weight * self._depth_term(self.target(batch), outputs["background"])
+        return losses
+
+    def _depth_term(self, target: Batch, background: Tensor) -> Tensor:
+        assert self._rendered is not None
+        config, view, prior = self.config, self._rendered[0].view, target["depth_image"][..., 0]
+        known = (prior > 0) & (target["mask"][..., 0] > 0 if "mask" in target else True)
+        patch = int(torch.randint(config.depth_patch_sizes[0], config.depth_patch_sizes[1] + 1, ()))
+        passes = [depth.hard, depth.soft] if self.step >= config.soft_depth_start else [depth.hard]
+        total = prior.new_zeros(())
+        for variant in passes:
+            image = self.project(view, variant(self.gaussians())).composite(background, depth=True)
+            drawn = image.alpha.detach() > 0.01
+            rendered = torch.where(drawn, image.depth, 1)
+            rendered = 1 / rendered if config.depth_kind == "disparity" else rendered
+            total = total + depth.depth_loss(rendered, prior, known & drawn, patch, config.depth_tolerance)
+        return total
+
+    def viewer_outputs(self, camera: Cameras, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        if self.show.value == "picture":
+            return {}
+        if self.show.value == "edge scores":
+            return {"rgb": self.paint(camera, apply_float_colormap(self._edge_shades()[:, None], "inferno"))}
+        # A generator of its own leaves training's draws alone, and keeps the sub-model still as the camera moves.
+        keep = draw_survivors(
+            self.num_points, self.shown_rate.value, self.device, torch.Generator(self.device).manual_seed(0)
+        )
+        cropped = self.cropped()
+        thinned = self.render(
+            self.view_of(camera), self._get_background_color(), keep if cropped is None else keep & cropped
+        )
+        if self.show.value == "sub-model":
+            return thinned
+        difference = (thinned["rgb"] - outputs["rgb"]).abs().mean(dim=2, keepdim=True)
+        return {"rgb": apply_float_colormap((4 * difference).clamp(max=1), "inferno")}
+
+    def _edge_shades(self) -> Tensor:
+        state = (self.step // self.config.refine_every, self.num_points)
+        if self._shown_scores is None or self._shown_scores[0] != state:
+            scores = edge_scores(self.edge_views())[0]
+            self._shown_scores = state, (scores / (4 * scores.mean() + 1e-12)).clamp(0, 1)
+        return self._shown_scores[1]

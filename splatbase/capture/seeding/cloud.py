@@ -1,0 +1,113 @@
+"""Seeds on the surfaces that stereo finds, or at random within its range of depths."""
+
+import cv2
+import numpy as np
+
+from splatbase.capture.capture import Capture
+from splatbase.capture.progress import in_threads
+from splatbase.capture.seeding.fill import fill_holes
+from splatbase.capture.seeding.frames import Picture
+from splatbase.capture.seeding.seeds import Seeds
+from splatbase.capture.seeding.stereo import (
+    DepthMap,
+    agrees,
+    coarse_depth_maps,
+    fine_depth_maps,
+    inverse_ranges,
+)
+from splatbase.errors import Refusal
+
+_FEW_PHOTOS = 12
+_MOST_SEEDS = 500_000
+_OPACITY = 0.5
+_RADIUS = 0.6  # of the spacing
+_SPACING = 2
+_DEDUPE = 1.5
+_MARGIN = 0.25
+_MARGIN_STEP = 4
+
+
+def stereo_seeds(capture: Capture) -> Seeds:
+    pictures = _load(capture, 512 if len(capture.train) <= _FEW_PHOTOS else 256)
+    coarse = coarse_depth_maps(pictures)
+    maps, ranges = fine_depth_maps(pictures, coarse), inverse_ranges(coarse)
+    dense = in_threads(lambda index: _dense(maps[index], np.mean(ranges[index])), range(len(maps)), "Filling holes")
+    parts = in_threads(lambda index: _surface(dense, index), range(len(dense)), "Placing seeds")
+    if not capture.has_alpha:
+        parts += [_surroundings(dense, index) for index in range(len(dense))]
+    xyz, rgb, radius = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return Seeds(xyz.astype(np.float32), rgb, radius.astype(np.float32), _OPACITY).at_most(_MOST_SEEDS)
+
+
+def random_seeds(capture: Capture, count: int, generator: np.random.Generator) -> Seeds:
+    """Evenly over the photos' pixels and over inverse depth, where a second photo sees them too."""
+    maps = coarse_depth_maps(_load(capture, 128))
+    candidates, shared = [], []
+    for found, (far, near) in zip(maps, inverse_ranges(maps), strict=True):
+        y, x = np.nonzero(found.picture.subject)
+        chosen = generator.integers(max(len(x), 1), size=2 * count // len(maps) + 1 if len(x) else 0)
+        x, y = (whole[chosen] + generator.random(len(chosen)) for whole in (x, y))
+        xyz = found.picture.frame.unproject(x, y, 1 / generator.uniform(far, near, len(chosen)))
+        candidates.append(xyz)
+        seen = [maps[other].picture.frame.project(xyz)[2] for other in found.neighbours]
+        shared.append(np.any([np.zeros(len(xyz), bool), *seen], axis=0))
+    # A few go where only one photo looks, as that must be drawn too.
+    weights = np.where(np.concatenate(shared), 1, 0.3)
+    chosen = generator.choice(len(weights), min(count, len(weights)), replace=False, p=weights / weights.sum())
+    colours = generator.integers(128, 200, (len(chosen), 3), dtype=np.uint8)
+    return Seeds.from_points(np.concatenate(candidates)[np.sort(chosen)], colours)
+
+
+def _load(capture: Capture, longer_side: int) -> list[Picture]:
+    photos = capture.train
+    pictures = in_threads(
+        lambda index: Picture.load(capture.root, photos[index], longer_side), range(len(photos)), "Reading"
+    )
+    if not any(picture.reduced(longer_side // _SPACING).subject.any() for picture in pictures):
+        raise Refusal("Every training photo is masked out or transparent, so there is nothing to train on.")
+    return pictures
+
+
+def _dense(found: DepthMap, typical: float) -> DepthMap:
+    """A map without holes, with one pixel for each seed."""
+    picture = found.picture.reduced(max(max(found.picture.frame.camera.size) // _SPACING, 64))
+    size = picture.frame.camera.size
+    inverse_depth = cv2.resize(cv2.medianBlur(found.inverse_depth, 3), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    trusted = cv2.resize(found.trusted.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
+    if not trusted.any():
+        inverse_depth[:] = typical
+    elif picture.solid.all():  # silhouettes bound a sweep's depths better than neighbouring pixels do
+        inverse_depth = fill_holes(inverse_depth, trusted, picture.colour)
+    return DepthMap(picture, inverse_depth, trusted, found.neighbours)
+
+
+def _surface(maps: list[DepthMap], index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Positions, colours and radii for a photo's pixels, but for those that an earlier photo has seeded."""
+    found = maps[index]
+    frame, depths = found.picture.frame, 1 / found.inverse_depth
+    xyz, new = frame.unproject_map(depths), found.picture.subject.copy()
+    for other in found.neighbours:
+        if other < index:
+            new &= ~agrees(frame, xyz, maps[other].picture, maps[other].inverse_depth, _DEDUPE)
+    return xyz[new], found.picture.colour[new], _RADIUS * depths[new] / frame.camera.fx
+
+
+def _surroundings(maps: list[DepthMap], index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A blurred continuation of a photo's border where no photo looks, so that a nearby view does not show a void."""
+    found = maps[index]
+    frame, (width, height) = found.picture.frame, found.picture.frame.camera.size
+    margin = _MARGIN * max(width, height)
+    x, y = np.meshgrid(*(np.arange(-margin, side + margin, _MARGIN_STEP) for side in (width, height)))
+    pixels = np.stack([x, y], axis=-1)
+    beyond = np.hypot(x - np.clip(x, 0, width), y - np.clip(y, 0, height))
+    layers = np.dstack([found.picture.colour, found.inverse_depth]).astype(np.float32)
+    blurs = np.array([1.5, 3, 6, 12, 24])
+    blurred = np.stack([frame.look_up(cv2.GaussianBlur(layers, (0, 0), blur), pixels) for blur in blurs])
+    chosen = np.take_along_axis(blurred, np.searchsorted(blurs[:-1], 0.7 * beyond)[None, ..., None], axis=0)[0]
+    depths = 1 / chosen[..., 3]
+    xyz = frame.unproject(x, y, depths)
+    unseen = (beyond > 0) & frame.look_up(found.picture.subject, pixels)
+    for other in maps:
+        unseen[unseen] = ~other.picture.frame.project(xyz[unseen])[2]
+    radius = _RADIUS * _MARGIN_STEP * depths / frame.camera.fx
+    return xyz[unseen], chosen[unseen, :3].round().astype(np.uint8), radius[unseen]

@@ -1,0 +1,94 @@
+"""3DGS's densification rules, as gsplat's `DefaultStrategy` has them, without its traps.
+
+Statistics are gathered without making the host wait for a GPU. Opacity is not reset at step 0, the number of Gaussians
+is capped, and pruning never removes them all.
+"""
+
+from collections.abc import MutableMapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from gsplat.strategy import DefaultStrategy, ops
+from torch import Tensor
+
+from splatbase.render import Image, Splats
+
+Parameters = MutableMapping[str, torch.nn.Parameter] | torch.nn.ParameterDict
+Optimizers = dict[str, torch.optim.Optimizer]
+State = dict[str, Any]
+
+
+@dataclass
+class Densifier(DefaultStrategy):
+    """Call `observe` after each backward pass and `refine` after each optimizer step. `reset_every=0` never resets."""
+
+    max_gaussians: int = 5_000_000
+
+    def initialize_state(self, scene_scale: float = 1.0) -> State:
+        return {"scene_scale": scene_scale}
+
+    @torch.no_grad()
+    def observe(self, state: State, splats: Splats, image: Image) -> None:
+        self.accumulate(state, splats, image, splats.radii > 0)
+
+    def accumulate(self, state: State, splats: Splats, image: Image, weight: Tensor, suffix: str = "") -> None:
+        """Adds a view to the weighted mean gradient that `suffix` names."""
+        gradient, view = image.screen_gradient.value, splats.view
+        assert gradient is not None, "observe after the backward pass"
+        length = torch.hypot(gradient[:, 0] * (view.width / 2), gradient[:, 1] * (view.height / 2))
+        for key in ("grad2d" + suffix, "count" + suffix, "radii"):
+            if key not in state:
+                state[key] = torch.zeros_like(length)
+        state["grad2d" + suffix].addcmul_(length.nan_to_num_(0, 0, 0), weight)
+        state["count" + suffix].add_(weight)
+        state["radii"].clamp_(min=splats.radii / max(view.width, view.height))
+
+    def refines_at(self, step: int) -> bool:
+        settling = 0 < self.reset_every <= step and step % self.reset_every < self.pause_refine_after_reset
+        return self.refine_start_iter < step < self.refine_stop_iter and step % self.refine_every == 0 and not settling
+
+    @torch.no_grad()
+    def refine(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
+        if self.refines_at(step) and "radii" in state:
+            self._grow(params, optimizers, state, step)
+            self._prune(params, optimizers, state, step)
+            for key in [key for key, value in state.items() if isinstance(value, Tensor)]:
+                del state[key]
+        if 0 < self.reset_every <= step < self.refine_stop_iter and step % self.reset_every == 0:
+            ops.reset_opa(params, optimizers, state, value=2 * self.prune_opa)
+
+    def mean_gradient(self, state: State, suffix: str = "") -> Tensor:
+        return state["grad2d" + suffix] / state["count" + suffix].clamp_min(1e-12)
+
+    def also_split(self, params: Parameters, state: State, step: int) -> Tensor:
+        """Which Gaussians to split whatever their gradient."""
+        return (state["radii"] > self.grow_scale2d) & (step < self.refine_scale2d_stop_iter)
+
+    def _grow(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
+        gradient = self.mean_gradient(state)
+        forced = self.also_split(params, state, step)
+        chosen = (gradient > self.grow_grad2d) | forced
+        room = max(self.max_gaussians - len(chosen), 0)
+        if int(chosen.sum()) > room:
+            best = gradient.masked_fill(~chosen, -1).topk(room).indices
+            chosen = torch.zeros_like(chosen).index_fill_(0, best, True)
+        splitting = chosen & (forced | (_largest_scale(params) > self.grow_scale3d * state["scene_scale"]))
+        copying = chosen & ~splitting
+        if copies := int(copying.sum()):
+            ops.duplicate(params, optimizers, state, copying)
+        if splitting.any():
+            ops.split(params, optimizers, state, torch.cat([splitting, splitting.new_zeros(copies)]))
+
+    def _prune(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
+        pruned = params["opacities"].flatten().sigmoid() < self.prune_opa
+        if step > self.reset_every:
+            pruned |= _largest_scale(params) > self.prune_scale3d * state["scene_scale"]
+            pruned |= (state["radii"] > self.prune_scale2d) & (step < self.refine_scale2d_stop_iter)
+        # If all would go, the thresholds are at fault, and training may yet raise what is there.
+        if pruned.any() and not pruned.all():
+            ops.remove(params, optimizers, state, pruned)
+
+
+def _largest_scale(params: Parameters) -> Tensor:
+    return params["scales"].amax(dim=-1).exp()

@@ -1,0 +1,142 @@
+"""Nerfstudio's datamanager on a recorded capture."""
+
+import random
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from nerfstudio.cameras.cameras import Cameras
+from nerfstudio.configs.dataparser_configs import AnnotatedDataParserUnion
+from nerfstudio.data.datamanagers.base_datamanager import DataManager
+from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanager, FullImageDatamanagerConfig
+from nerfstudio.data.dataparsers.base_dataparser import DataParserConfig
+from tyro.conf import Suppress
+
+from splatbase.capture.capture import Capture, Lens, Photo
+from splatbase.capture.options import CaptureOptions
+from splatbase.capture.read import read_capture
+from splatbase.capture.record import load_record
+from splatbase.capture.seeding import Seeding
+from splatbase.capture.seeding.seeds import Seeds
+from splatbase.epochs import Epochs
+from splatbase.errors import Refusal
+from splatbase.host.flags import FROM_ONE, FROM_ZERO, Range, check_ranges
+from splatbase.host.photos import Batch, BudgetedCache, PhotoDataset, Photos
+from splatbase.host.stock_parser import read_with_parser
+
+
+@dataclass
+class RecogniseFolder(DataParserConfig):
+    """Recognises the folder's layout."""
+
+    downscale_factor: Suppress[float | None] = None
+    """Set by ns-render dataset."""
+
+
+@dataclass
+class SplatDatamanagerConfig(FullImageDatamanagerConfig, CaptureOptions):
+    _target: type = field(default_factory=lambda: SplatDatamanager)
+    dataparser: AnnotatedDataParserUnion = field(default_factory=RecogniseFolder)
+    cache_images_type: Suppress[Literal["uint8", "float32"]] = "uint8"
+    seeding: Seeding = "auto"
+    """Where the first Gaussians come from: stereo between the training photos, the data set's points, or random
+    places inside what the cameras see."""
+    image_cache_gb: float = 4.0
+    """The most memory that decoded photos may take. The rest are read again, ahead of their turn."""
+    seed: Suppress[int] = 42
+    """The machine's seed."""
+    record: Suppress[Path | None] = None
+    """Where the run keeps its capture."""
+
+    def check(self) -> None:
+        ranges = {"image_cache_gb": FROM_ZERO, "camera_res_scale_factor": Range(1e-3, 16)}
+        check_ranges(
+            self, "pipeline.datamanager.", ranges | {"max_thread_workers": FROM_ONE, "fps_reset_every": FROM_ONE}
+        )
+
+    def read(self) -> Capture:
+        if isinstance(self.dataparser, RecogniseFolder):
+            if self.data is None:
+                raise Refusal("Name the folder of photos with --data.")
+            return read_capture(self.data, self, self.camera_res_scale_factor)
+        self.data = self.dataparser.data = self.data or self.dataparser.data
+        return read_with_parser(self.dataparser, self, self.camera_res_scale_factor)
+
+    def choose_seeding(self, capture: Capture) -> Seeding:
+        return self.seeding
+
+    def group(self, capture: Capture, seeds: Seeds) -> None:
+        """Sets the capture's groups, in methods that have any."""
+
+
+class SplatDatamanager(FullImageDatamanager):
+    config: SplatDatamanagerConfig
+
+    def __init__(
+        self,
+        config: SplatDatamanagerConfig,
+        device: torch.device | str = "cpu",
+        test_mode: Literal["test", "val", "inference"] = "val",
+        world_size: int = 1,
+        local_rank: int = 0,
+        **_: Any,
+    ) -> None:
+        assert config.record is not None, "call the trainer config's save_config() or get_checkpoint_dir() first"
+        self.config, self.device, self.test_mode = config, device, test_mode
+        self.world_size, self.local_rank = world_size, local_rank
+        self.capture = capture = load_record(config.record, config.data)
+        if isinstance(config.dataparser, RecogniseFolder) and (factor := config.dataparser.downscale_factor):
+            capture = replace(
+                capture, train=_reduced(capture.train, factor), held_out=_reduced(capture.held_out, factor)
+            )
+
+        self._cache: BudgetedCache[str, Batch] = BudgetedCache(config.image_cache_gb * 1e9)
+        storage = (self._cache, device if config.cache_images == "gpu" else "cpu", config.max_thread_workers)
+        self.train_photos = Photos(capture, capture.train, *storage)
+        self.held_out_photos = Photos(capture, capture.held_out, *storage)
+        self.train_dataset = PhotoDataset(capture, self.train_photos)
+        self.eval_dataset = PhotoDataset(capture, self.held_out_photos)
+        self.train_dataparser_outputs = self.train_dataset._dataparser_outputs
+        self.random_generator = self.seeded_generator("single")
+        self._order = Epochs(self.sample_train_cameras)
+        self._evaluations = 0
+        DataManager.__init__(self)
+
+    def seeded_generator(self, purpose: str) -> random.Random:
+        return random.Random(f"{self.config.seed} {self.config.train_cameras_sampling_seed} {purpose}")
+
+    def views_at(self, step: int) -> list[int]:
+        """The training photos of a step."""
+        return [self._order[step]]
+
+    def next_views(self, step: int) -> list[tuple[Cameras, Batch]]:
+        views = [self.train_photos[index] for index in self.views_at(step)]
+        self.train_photos.expect(self.views_at(step + 1) + self.views_at(step + 2))
+        return views
+
+    def next_train(self, step: int) -> tuple[Cameras, Batch]:
+        return self.next_views(step)[0]
+
+    def next_eval_image(self, step: int) -> tuple[Cameras, Batch]:
+        self._evaluations += 1
+        return self.held_out_photos[self._evaluations % len(self.held_out_photos)]
+
+    @property
+    def fixed_indices_eval_dataloader(self) -> Photos:  # type: ignore[override]
+        return self.held_out_photos
+
+    def get_train_rays_per_batch(self) -> int:
+        camera = self.capture.train[0].camera
+        return camera.width * camera.height
+
+    def get_datapath(self) -> Path:
+        return self.capture.root
+
+
+def _reduced(photos: list[Photo], factor: float) -> list[Photo]:
+    def reduced(photo: Photo) -> Photo:
+        camera = photo.camera.resized(*(max(int(side / factor), 1) for side in photo.camera.size))
+        return replace(photo, camera=camera, lens=photo.lens or Lens(photo.camera))
+
+    return list(map(reduced, photos))

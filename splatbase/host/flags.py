@@ -1,0 +1,58 @@
+"""Checking flags, and filling in those that depend on the run."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from splatbase.errors import Refusal
+
+STOCK_STEPS = 30_000
+
+
+@dataclass(frozen=True)
+class Run:
+    """What defaults may depend on."""
+
+    steps: int
+    photos: int
+    scene_depth: float
+    """The typical distance from a training camera to what it sees, in scene units."""
+
+    def share(self, fraction: float) -> int:
+        """That part of the run, and at least one step."""
+        return max(round(fraction * self.steps), 1)
+
+
+class Range(NamedTuple):
+    low: float = 0
+    high: float = math.inf
+    high_included: bool = False
+
+    def admits(self, value: float) -> bool:
+        return self.low <= value < self.high or (self.high_included and value == self.high)
+
+    def __str__(self) -> str:
+        if self.high == math.inf:
+            return f"at least {self.low:g}" + ("" if self.high_included else " and finite")
+        return f"at least {self.low:g} and {'at most' if self.high_included else 'below'} {self.high:,.10g}"
+
+
+FRACTION = Range(0, 1, high_included=True)
+FROM_ONE = Range(1)
+FROM_ZERO = Range()
+THRESHOLD = Range(high_included=True)  # may be inf
+
+
+def check_ranges(config: Any, prefix: str, ranges: Mapping[str, Range]) -> None:
+    for name, allowed in ranges.items():
+        value = getattr(config, name)
+        if value is not None and not allowed.admits(value):
+            raise Refusal(f"--{prefix}{name} is {value}, but must be {allowed}.".replace("_", "-"))
+
+
+def fill_unset(config: Any, defaults: Mapping[str, Any]) -> None:
+    """tyro does not say which flags were typed, so a field whose default depends on the run starts as None."""
+    for name, value in defaults.items():
+        if getattr(config, name) is None:
+            setattr(config, name, value)

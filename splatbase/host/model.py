@@ -1,0 +1,284 @@
+"""Splatfacto on our rasterizer and loss."""
+
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from nerfstudio.cameras.cameras import Cameras
+from nerfstudio.data.scene_box import OrientedBox
+from nerfstudio.model_components.lib_bilagrid import BilateralGrid, color_correct, total_variation_loss
+from nerfstudio.models.splatfacto import SplatfactoModel
+from nerfstudio.utils.colors import get_color
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from splatbase import metrics
+from splatbase.capture.seeding.seeds import Seeds
+from splatbase.densify import Densifier
+from splatbase.host.flags import STOCK_STEPS, Run, fill_unset
+from splatbase.host.initial import initial_parameters
+from splatbase.host.photos import Batch, BudgetedCache
+from splatbase.loss import photometric_loss
+from splatbase.render import Gaussians, Image, Splats, View, project
+
+_VISER_GREY = (0.1490, 0.1647, 0.2157)
+_DECAY_INTERVAL = 10
+_TARGET_CACHE_BYTES = 2**29
+
+
+class SplatModel(SplatfactoModel):
+    config: Any  # a SplatModelConfig whose unset fields have been filled in
+    training_photos: Sequence[tuple[Cameras, Batch]] = ()
+    total_steps = 1
+
+    def populate_modules(self) -> None:
+        fill_unset(self.config, self.config.defaults(Run(STOCK_STEPS, self.num_train_data, scene_depth=1.0)))
+        metadata = self.kwargs.get("metadata", {})
+        # One Gaussian stands in until the trainer plants the seeds or a checkpoint is loaded.
+        xyz, rgb = self.seed_points or (torch.zeros(1, 3), torch.zeros(1, 3))
+        seeds = Seeds.from_points(xyz.numpy(), rgb.byte().numpy())
+        self.gauss_params = torch.nn.ParameterDict(initial_parameters(self.config, seeds))
+        self.camera_optimizer = self.config.camera_optimizer.setup(num_cameras=self.num_train_data, device="cpu")
+        if self.config.use_bilateral_grid:
+            self.bil_grids = BilateralGrid(self.num_train_data, *self.config.grid_shape)
+        if self.config.background_color != "random":
+            self.scoring_background = get_color(self.config.background_color)
+        else:  # transparent photos are scored on white, as is the custom
+            self.scoring_background = torch.ones(3) if metadata.get("has_alpha") else torch.tensor(_VISER_GREY)
+        self.background_color = self.scoring_background
+        self.crop_box = None
+        self.step = 0
+        self.strategy: Densifier = self.make_strategy(**self._strategy_settings())
+        self.strategy_state = self.strategy.initialize_state()
+        self._rendered: tuple[Splats, Image] | None = None
+        self._views: dict[tuple[int, int], View] = {}
+        self._targets: BudgetedCache[int, Batch] = BudgetedCache(_TARGET_CACHE_BYTES)
+        self._targets_factor = 0
+
+    def plant(self, seeds: Seeds) -> None:
+        for name, value in initial_parameters(self.config, seeds).items():
+            self.gauss_params[name].data = value.to(self.device)
+
+    def make_strategy(self, **settings: Any) -> Densifier:
+        return Densifier(**settings)
+
+    def _strategy_settings(self) -> dict[str, Any]:
+        config = self.config
+        reset_every = config.reset_alpha_every * config.refine_every
+        return {
+            "prune_opa": config.cull_alpha_thresh,
+            "prune_scale3d": config.cull_scale_thresh,
+            "prune_scale2d": config.cull_screen_size,
+            "grow_grad2d": config.densify_grad_thresh,
+            "grow_scale3d": config.densify_size_thresh,
+            "grow_scale2d": config.split_screen_size,
+            "refine_start_iter": config.warmup_length,
+            "refine_stop_iter": config.stop_split_at,
+            "refine_scale2d_stop_iter": config.stop_screen_size_at,
+            "refine_every": config.refine_every,
+            "reset_every": reset_every,
+            # A pause as long as the period would stop densification for good.
+            "pause_refine_after_reset": min(self.num_train_data + config.refine_every, reset_every // 2),
+            "absgrad": config.use_absgrad,
+            "max_gaussians": config.max_gaussians,
+        }
+
+    # Rendering
+
+    def gaussians(self) -> Gaussians:
+        return Gaussians(self.means, self.scales, self.quats, self.opacities, self.shs_0, self.features_rest)
+
+    def view_of(self, camera: Cameras, factor: int = 1) -> View:
+        pose = View.pose_from_opengl(camera.camera_to_worlds.reshape(3, 4)).to(self.device)
+        lens = (float(value) for value in (camera.fx, camera.fy, camera.cx, camera.cy))
+        view = View(pose, *lens, int(camera.width), int(camera.height))  # type: ignore[call-arg]
+        return view.reduced(min(factor, view.width, view.height))
+
+    def training_view(self, camera: Cameras) -> View:
+        """At the current resolution, and with the pose as optimised."""
+        factor, index = self._get_downscale_factor(), (camera.metadata or {}).get("cam_idx")
+        if index is None:
+            return self.view_of(camera, factor)
+        if (index, factor) not in self._views:
+            self._views[index, factor] = self.view_of(camera, factor)
+        view = self._views[index, factor]
+        if self.config.camera_optimizer.mode == "off":
+            return view
+        pose = View.pose_from_opengl(self.camera_optimizer.apply_to_camera(camera)[0])
+        return replace(view, world_to_camera=pose.to(self.device))
+
+    def project(self, view: View, gaussians: Gaussians | None = None, opacity_factor: Tensor | None = None) -> Splats:
+        degree = min(self.step // self.config.sh_degree_interval, self.config.sh_degree)
+        antialiased = self.config.rasterize_mode == "antialiased"
+        return project(gaussians or self.gaussians(), view, degree, antialiased, opacity_factor)
+
+    def render_for_training(self, view: View, background: Tensor) -> tuple[Splats, Image, dict[str, Tensor]]:
+        """The splats, the image that is compared with the photo, and any further outputs."""
+        splats = self.project(view)
+        return (
+            splats,
+            splats.composite(background, None, self.config.output_depth_during_training, self.config.use_absgrad),
+            {},
+        )
+
+    def get_outputs(self, camera: Cameras) -> dict[str, Any]:  # type: ignore[override]
+        background = self._get_background_color()
+        if not self.training:
+            return self.render(self.view_of(camera), background, self.cropped())
+        view = self.training_view(camera)
+        splats, image, extras = self.render_for_training(view, background)
+        self._rendered = splats, image
+        outputs = {**_as_outputs(image), "background": background, **extras}
+        if self.config.use_bilateral_grid and "cam_idx" in (camera.metadata or {}):
+            index = camera.metadata["cam_idx"]  # type: ignore[index]
+            outputs["rgb"] = self._apply_bilateral_grid(image.rgb[None], index, view.height, view.width)[0]
+        return outputs
+
+    def render(self, view: View, background: Tensor, keep: Tensor | None = None) -> dict[str, Tensor]:
+        image = self.project(view).composite(background, keep, depth=True)
+        return {**_as_outputs(image), "background": background.expand(view.height, view.width, 3)}
+
+    def cropped(self) -> Tensor | None:
+        """Which Gaussians lie in the crop box, if there is one."""
+        return None if self.crop_box is None else self.crop_box.within(self.means).reshape(-1)
+
+    def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:
+        # The viewer interrupts a render by raising from a trace function on any line, which could leave a lock held.
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        try:
+            with torch.no_grad():
+                self.set_crop(obb_box)
+                outputs = self.get_outputs(camera)
+                return outputs | self.viewer_outputs(camera, outputs)
+        finally:
+            sys.settrace(tracer)
+
+    def viewer_outputs(self, camera: Cameras, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        """What the method's controls in the viewer ask for instead of the usual outputs."""
+        return {}
+
+    def paint(self, camera: Cameras, colours: Tensor) -> Tensor:
+        """The picture that the Gaussians give with other colours ([N, 3])."""
+        painted = replace(self.gaussians(), features_dc=(colours - 0.5) * math.sqrt(4 * math.pi))
+        splats = project(painted, self.view_of(camera), 0, self.config.rasterize_mode == "antialiased")
+        return splats.composite(self._get_background_color(), self.cropped(), depth=True).rgb
+
+    def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Tensor:
+        alpha = outputs["accumulation"]
+        colour = (outputs[output_name] - (1 - alpha) * outputs["background"]) / alpha.clamp_min(1e-6)
+        return torch.cat([colour.clamp(0, 1), alpha], dim=-1)
+
+    # The loss
+
+    def target(self, batch: Batch) -> Batch:
+        """The batch's pictures as floats on the device, at the current resolution."""
+        factor = min(self._get_downscale_factor(), *batch["image"].shape[:2])
+        if not self.training or "image_idx" not in batch:
+            return reduce_batch(batch, factor, self.device)
+        if self._targets_factor != self._get_downscale_factor():
+            self._targets_factor = self._get_downscale_factor()
+            self._targets.clear()
+        return self._targets.get(batch["image_idx"], lambda: reduce_batch(batch, factor, self.device))
+
+    def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> dict[str, Tensor]:
+        target = self.target(batch)
+        photo = self.composite_with_background(target["image"], outputs["background"])
+        losses = {"main_loss": self.compare(outputs["rgb"], photo, target.get("mask"))}
+        if self.config.use_scale_regularization and self.step % 10 == 0:
+            ratio = (self.scales.amax(dim=-1) - self.scales.amin(dim=-1)).exp()
+            losses["scale_reg"] = 0.1 * (ratio - self.config.max_gauss_ratio).clamp_min(0).mean()
+        if self.training:
+            self.camera_optimizer.get_loss_dict(losses)
+            if self.config.use_bilateral_grid:
+                losses["tv_loss"] = 10 * total_variation_loss(self.bil_grids.grids)
+        return losses
+
+    def compare(self, image: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        if mask is not None:
+            image, target = image * mask, target * mask
+        return photometric_loss(image, target, self.config.ssim_lambda)
+
+    def composite_with_background(self, image: Tensor, background: Tensor) -> Tensor:
+        if image.shape[2] == 3:
+            return image
+        planes = image.permute(2, 0, 1)  # keeps the layout that the loss is fastest on
+        behind = background.expand(*image.shape[:2], 3).permute(2, 0, 1)
+        return torch.addcmul(planes[:3] * planes[3:], 1 - planes[3:], behind).permute(1, 2, 0)
+
+    @torch.no_grad()
+    def get_metrics_dict(self, outputs: dict[str, Any], batch: Batch) -> dict[str, Any]:
+        target = self.target(batch)
+        photo = self.composite_with_background(target["image"], outputs["background"])
+        mask = target["mask"] > 0 if "mask" in target else None
+        found = {"psnr": metrics.psnr(outputs["rgb"], photo, mask), "gaussian_count": self.num_points}
+        if self.config.color_corrected_metrics:
+            found["cc_psnr"] = metrics.psnr(color_correct(outputs["rgb"].contiguous(), photo.contiguous()), photo, mask)
+        self.camera_optimizer.get_metrics_dict(found)
+        return found
+
+    # After the backward pass
+
+    def observe_view(self, batch: Batch) -> None:
+        """Feeds the last training render to densification, and lets go of it."""
+        assert self._rendered is not None
+        if self.step < self.config.stop_split_at:
+            self.observe(*self._rendered, batch)
+        self._rendered = None
+
+    def observe(self, splats: Splats, image: Image, batch: Batch) -> None:
+        self.strategy.observe(self.strategy_state, splats, image)
+
+    @torch.no_grad()
+    def step_post_backward(self, step: int) -> None:
+        self.strategy.refine(self.gauss_params, self.optimizers, self.strategy_state, step)
+        # Not in the last steps, so that the run ends with opacities that fit the photos.
+        if self.config.opacity_decay and step % _DECAY_INTERVAL == 0 and step + _DECAY_INTERVAL < self.total_steps:
+            factor = math.exp(-self.config.opacity_decay * _DECAY_INTERVAL / self.total_steps)
+            self.opacities.copy_(torch.logit(self.opacities.sigmoid() * factor, eps=1e-6))
+
+    # Checkpoints
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"strategy": self.strategy_state}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.strategy_state = {
+            key: value.to(self.device, copy=True) if isinstance(value, Tensor) else value
+            for key, value in state["strategy"].items()
+        }
+
+    def update_to_step(self, step: int) -> None:
+        self.step = step
+
+    def load_state_dict(self, state: Any, **options: Any) -> Any:  # type: ignore[override]
+        """Resizes the parameters in place, as the optimizers hold them."""
+        count = len(state.get("gauss_params.means", ()))
+        for parameter in self.gauss_params.values():
+            parameter.data = parameter.new_empty(count, *parameter.shape[1:])
+        return torch.nn.Module.load_state_dict(self, state, **options)
+
+
+def reduce_batch(batch: Batch, factor: int, device: torch.device) -> Batch:
+    """Averages `factor` × `factor` blocks. A block with any pixel masked out, or of unknown depth, is so as a whole."""
+    reduced = {}
+    for key in ("image", "mask", "depth_image"):
+        if key in batch:
+            planes = batch[key].to(device, non_blocking=True).permute(2, 0, 1)
+            planes = (planes / 255 if planes.dtype == torch.uint8 else planes.float()).contiguous()
+            if factor > 1:
+                whole = 1 if key == "image" else avg_pool2d((planes <= 0).float(), factor) == 0
+                planes = avg_pool2d(planes, factor) * whole
+            reduced[key] = planes.permute(1, 2, 0)
+    return reduced
+
+
+def _as_outputs(image: Image) -> dict[str, Any]:
+    depth = None
+    if image.depth_sum is not None:
+        depth = image.depth
+        depth = torch.where(image.alpha > 0, depth, depth.detach().max())[..., None]
+    return {"rgb": image.rgb, "depth": depth, "accumulation": image.alpha[..., None]}

@@ -1,0 +1,131 @@
+"""Nerfstudio's pipeline: strict loading, lean training steps, and scores that say what they are."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from nerfstudio.cameras.cameras import Cameras
+from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
+from nerfstudio.utils.rich_utils import CONSOLE
+from PIL import Image
+from rich.progress import track
+from torch import Tensor
+
+from splatbase.errors import Refusal
+from splatbase.host import scoring
+from splatbase.host.datamanager import SplatDatamanager
+from splatbase.host.messages import refusals_end_the_command, say
+from splatbase.host.model import SplatModel
+from splatbase.host.photos import Batch, Photos
+from splatbase.metrics import Lpips
+from splatbase.render import check_device
+
+Losses = dict[str, Tensor]
+
+
+@dataclass
+class SplatPipelineConfig(VanillaPipelineConfig):
+    _target: type = field(default_factory=lambda: SplatPipeline)
+
+
+class SplatPipeline(VanillaPipeline):
+    datamanager: SplatDatamanager
+    model: SplatModel
+
+    @refusals_end_the_command()
+    def __init__(
+        self,
+        config: SplatPipelineConfig,
+        device: str,
+        test_mode: Literal["test", "val", "inference"] = "val",
+        **_: Any,
+    ) -> None:
+        Pipeline.__init__(self)
+        if test_mode != "inference":  # exporting renders nothing
+            check_device(torch.device(device))
+        self.config, self.test_mode, self.world_size = config, test_mode, 1
+        self.datamanager = config.datamanager.setup(device=device, test_mode=test_mode)
+        dataset = self.datamanager.train_dataset
+        self._model = config.model.setup(
+            scene_box=dataset.scene_box, num_train_data=len(dataset), metadata=dataset.metadata
+        )
+        self.model.to(device)
+        self.model.training_photos = self.datamanager.train_photos
+
+    @refusals_end_the_command()
+    def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
+        """Stock pipelines load what fits of a checkpoint, and say nothing of the rest."""
+        self.model.update_to_step(step)
+        try:
+            self.model.load_state_dict({key.removeprefix("_model."): value for key, value in loaded_state.items()})
+        except RuntimeError as error:
+            raise Refusal(f"The checkpoint step-{step:09d}.ckpt does not fit this run's settings. {error}") from error
+
+    # Training
+
+    def compute_gradients(self, step: int, with_metrics: bool) -> tuple[Losses, dict[str, Any]]:
+        """Adds a step's gradients to the parameters'."""
+        (view,) = self.datamanager.next_views(step)
+        return self.backpropagate(*view, with_metrics)
+
+    def backpropagate(self, camera: Cameras, batch: Batch, with_metrics: bool) -> tuple[Losses, dict[str, Any]]:
+        """One view's forward and backward passes. Nothing of its graph outlives the call."""
+        outputs = self.model.get_outputs(camera)
+        losses = self.model.get_loss_dict(outputs, batch)
+        torch.autograd.backward([loss for loss in losses.values() if loss.requires_grad])
+        self.model.observe_view(batch)
+        found = self.model.get_metrics_dict(outputs, batch) if with_metrics else {}
+        return {name: loss.detach() for name, loss in losses.items()}, found
+
+    # Scoring
+
+    @cached_property
+    def lpips(self) -> Lpips | None:
+        """Only ns-eval builds it, as that may download a network."""
+        net = self.model.config.lpips_net
+        if net == "none" or self.test_mode != "test":
+            return None
+        try:
+            return Lpips(net, self.device)
+        except Exception as error:  # each download client has errors of its own
+            say(f"LPIPS is left out: the weights of its {net} network could not be had ({error}).", "yellow")
+            return None
+
+    def scored_photos(self) -> tuple[Photos, str]:
+        """The photos to score and the prefix of their scores' names, which tells training photos from held-out ones."""
+        held_out = self.datamanager.held_out_photos
+        return (held_out, "") if held_out else (self.datamanager.train_photos, "train_")
+
+    def get_eval_image_metrics_and_images(self, step: int) -> tuple[scoring.Scores, dict[str, Tensor]]:
+        comparison = scoring.compare(self.model, *self.datamanager.next_eval_image(step))
+        scores = {} if comparison.is_empty else scoring.score(comparison)
+        return scores | {"num_rays": comparison.photo[..., 0].numel()}, {"img": comparison.side_by_side}
+
+    @refusals_end_the_command()
+    def get_average_eval_image_metrics(
+        self, step: int | None = None, output_path: Path | None = None, get_std: bool = False
+    ) -> scoring.Scores:
+        photos, prefix = self.scored_photos()
+        is_ns_eval, config = self.test_mode == "test", self.model.config
+        if prefix and is_ns_eval:
+            say(
+                "Nothing was held out, so these are scores of the training photos, named train_psnr and so on.",
+                "yellow",
+            )
+        lpips, by_photo = self.lpips, {}
+        comparisons = scoring.compare_all(self.model, photos)
+        for index, comparison in track(comparisons, "Scoring", len(photos), console=CONSOLE, transient=True):
+            scores = scoring.score(comparison, lpips, config.color_corrected_metrics)
+            if is_ns_eval:
+                scores |= scoring.score_as_papers(comparison, lpips if config.lpips_net == "vgg" else None)
+                fps = 1 / comparison.seconds
+                scores |= {"fps": fps, "num_rays_per_sec": fps * comparison.photo[..., 0].numel()}
+            by_photo[photos.photos[index].name] = scores
+            if output_path is not None:
+                output_path.mkdir(parents=True, exist_ok=True)
+                picture = Image.fromarray((comparison.side_by_side * 255).round().byte().cpu().numpy())
+                picture.save(output_path / f"{prefix or 'eval_'}img_{index:04d}.png", compress_level=1)
+        summary = scoring.summarise(by_photo, self.datamanager.capture.groups, get_std)
+        return {prefix + key: value for key, value in summary.items()}

@@ -1,0 +1,218 @@
+"""Nerfstudio's trainer: guarded steps, exact resumption, and a clean end however the run stops."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from nerfstudio.engine.callbacks import TrainingCallbackLocation
+from nerfstudio.engine.optimizers import Optimizers
+from nerfstudio.engine.trainer import Trainer
+from nerfstudio.utils import profiler, writer
+from nerfstudio.utils.misc import step_check
+from nerfstudio.utils.writer import EventName, TimeWriter
+from torch import Tensor
+
+from splatbase.capture.record import fingerprint
+from splatbase.capture.seeding.seeds import Seeds
+from splatbase.errors import Refusal
+from splatbase.host.allocator import keep_freed_memory
+from splatbase.host.checkpoint import write_checkpoint
+from splatbase.host.guard import Guard
+from splatbase.host.interrupt import deferring_signals
+from splatbase.host.messages import host_is_quiet, refusals_end_the_command, say
+from splatbase.host.pipeline import SplatPipeline
+from splatbase.host.results import History, resume_command, write_results
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a run starts from: seeds or a checkpoint."""
+
+    scene_depth: float
+    seeds: Seeds | None
+    checkpoint: dict[str, Any] | None
+
+
+class SplatTrainer(Trainer):
+    pipeline: SplatPipeline
+    config: Any  # a SplatTrainerConfig whose unset fields have been filled in
+
+    def __init__(self, config: Any, start: Start, local_rank: int = 0, world_size: int = 1) -> None:
+        with host_is_quiet():
+            super().__init__(config, local_rank, world_size)
+        self._start = start
+        self.steps_done = 0
+        self.stop_training = False
+        self.history = History([])
+
+    @refusals_end_the_command()
+    def setup(self, test_mode: Any = "val") -> None:
+        keep_freed_memory()
+        with host_is_quiet():
+            super().setup(test_mode)
+        self.guard = Guard(self.pipeline.device)
+
+    def setup_optimizers(self) -> Optimizers:
+        """Nerfstudio calls this once the pipeline is built, and before anything else looks at the model."""
+        self.pipeline.model.total_steps = self.config.max_num_iterations
+        if self._start.seeds is not None:
+            self.pipeline.model.plant(self._start.seeds)
+        return super().setup_optimizers()
+
+    def _check_viewer_warnings(self) -> None:
+        """Held-out photos are scored whichever visualiser runs."""
+
+    def _load_checkpoint(self) -> None:
+        state, self._start = self._start.checkpoint, replace(self._start, seeds=None, checkpoint=None)
+        if state is None:
+            return
+        self.pipeline.load_pipeline(state["pipeline"], state["step"])
+        self.optimizers.load_optimizers(state["optimizers"])
+        if self.config.load_scheduler:
+            self.optimizers.load_schedulers(state["schedulers"])
+        torch.set_rng_state(state["random"]["cpu"])
+        if "cuda" in state["random"] and self.device != "cpu":
+            torch.cuda.set_rng_state(state["random"]["cuda"])
+        for name, gradient in state.get("accumulated", {}).items():
+            self.pipeline.model.get_parameter(name).grad = gradient.to(self.device)
+        self.history = History(state["history"])
+        self._start_step = self.steps_done = state["step"] + 1
+
+    @refusals_end_the_command()
+    def train(self) -> None:
+        self.pipeline.datamanager.train_dataparser_outputs.save_dataparser_transform(
+            self.base_dir / "dataparser_transforms.json"
+        )
+        self._init_viewer_state()
+        self.pipeline.train()
+        with deferring_signals() as received:
+            while self.steps_done < self.config.max_num_iterations and not (received or self.stop_training):
+                if self.training_state == "paused":
+                    time.sleep(0.01)
+                else:
+                    self.take_step()
+            self.training_state = "completed"
+            if self.steps_done:
+                self._save()
+        if self.steps_done < self.config.max_num_iterations or received:
+            say(f"\nStopped and saved after {self.steps_done:,} steps. To go on:\n  {resume_command(self.config)}")
+            if received:
+                raise SystemExit(128 + received[0])
+            return
+        self.guard.report(self.steps_done - self._start_step)
+        with self.train_lock:
+            scores = self._score(self.steps_done - 1)
+            writer.write_out_storage()
+            write_results(self.pipeline, self.base_dir, self.history, scores)
+        self._run_callbacks(TrainingCallbackLocation.AFTER_TRAIN)
+        if not self.config.viewer.quit_on_train_completion:
+            self._train_complete_viewer()
+
+    def take_step(self) -> None:
+        """One step with all that goes with it: densification, logging, scoring and saving."""
+        self.step = step = self.steps_done
+        with self.train_lock, TimeWriter(writer, EventName.ITER_TRAIN_TIME, step=step) as timer:
+            self._run_callbacks(TrainingCallbackLocation.BEFORE_TRAIN_ITERATION)
+            loss, losses, metrics = self.train_iteration(step)
+            self._run_callbacks(TrainingCallbackLocation.AFTER_TRAIN_ITERATION)
+        self.steps_done += 1
+        rays = self.pipeline.datamanager.get_train_rays_per_batch()
+        writer.put_time(EventName.TRAIN_RAYS_PER_SEC, rays / max(timer.duration, 1e-6), step)
+        self._update_viewer_state(step)
+        if metrics:
+            self.guard.report(self.steps_done - self._start_step if step > self._start_step else 0)
+            writer.put_scalar("Train Loss", loss, step)
+            writer.put_dict("Train Loss Dict", losses, step)
+            writer.put_dict("Train Metrics Dict", metrics, step)
+            self.history.add(step, {"loss": loss, "step_psnr": metrics["psnr"], "gaussians": metrics["gaussian_count"]})
+        if self.pipeline.datamanager.held_out_photos:
+            with self.train_lock:
+                self.eval_iteration(step)
+        if step_check(step, self.config.steps_per_save):
+            self.save_checkpoint(step)
+        writer.write_out_storage()
+
+    def _run_callbacks(self, location: TrainingCallbackLocation) -> None:
+        for callback in self.callbacks:
+            callback.run_callback_at_location(self.step, location)
+
+    def has_event_writer(self) -> bool:
+        return self.config.is_tensorboard_enabled() or self.config.is_wandb_enabled() or self.config.is_comet_enabled()
+
+    @profiler.time_function
+    def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Tensor]]:
+        model, accumulation = self.pipeline.model, self.gradient_accumulation_steps
+        groups = model.get_param_groups()  # densification replaces the parameters that `optimizers` lists
+        is_logged = step_check(step, self.config.logging.steps_per_log, run_at_zero=True)
+        losses, metrics = self.pipeline.compute_gradients(step, is_logged)
+        loss = torch.stack(list(losses.values())).sum()
+        gradients = {name: p.grad for name, (p,) in groups.items() if p.grad is not None}
+        skip = self.guard.inspect(loss, gradients)
+        if self.config.log_gradients and is_logged:
+            metrics |= {f"Gradients/{name}": gradient.norm() for name, gradient in gradients.items()}
+
+        for name in gradients:
+            if (step + 1) % accumulation[name] == 0:
+                self._step_optimizer(name, groups[name], skip)
+        self.optimizers.scheduler_step_all(step)
+        return loss, losses, metrics
+
+    def _step_optimizer(self, name: str, parameters: list[torch.nn.Parameter], skip: Tensor) -> None:
+        optimizer = self.optimizers.optimizers[name]
+        if (max_norm := self.config.optimizers[name]["optimizer"].max_norm) is not None:
+            torch.nn.utils.clip_grad_norm_(parameters, max_norm)
+        optimizer.found_inf = skip if optimizer.defaults["fused"] else None
+        if optimizer.defaults["fused"] or not skip:
+            optimizer.step()
+        for parameter in parameters:
+            parameter.grad = None
+
+    def eval_iteration(self, step: int) -> None:
+        if self.has_event_writer():
+            self._log_one_held_out_photo(step)
+        if step_check(step, self.config.steps_per_eval_all_images):
+            self._score(step)
+
+    def _log_one_held_out_photo(self, step: int) -> None:
+        if step_check(step, self.config.steps_per_eval_batch):
+            with torch.no_grad():
+                _, losses, metrics = self.pipeline.get_eval_loss_dict(step)
+            writer.put_dict("Eval Loss Dict", losses, step)
+            writer.put_dict("Eval Metrics Dict", metrics, step)
+        if step_check(step, self.config.steps_per_eval_image):
+            metrics, images = self.pipeline.get_eval_image_metrics_and_images(step)
+            writer.put_dict("Eval Images Metrics", metrics, step)
+            writer.put_image("Eval Images/img", images["img"], step)
+
+    def _score(self, step: int) -> dict[str, float]:
+        scores = self.pipeline.get_average_eval_image_metrics(step)
+        writer.put_dict("Eval Images Metrics Dict (all images)", scores, step)
+        self.history.add(step, scores)
+        return scores
+
+    def save_checkpoint(self, step: int) -> None:
+        """A full disk does not end the run, as there may be room again by the next save."""
+        try:
+            self._save()
+        except Refusal as refusal:
+            say(f"{refusal} Training goes on.", "yellow")
+
+    def _save(self) -> None:
+        model = self.pipeline.model
+        if not all(parameter.sum().isfinite() for parameter in model.parameters()):
+            raise Refusal("The model is not finite, so it was not saved. Lower the learning rates.")
+        state = {
+            "method": self.config.method_name,
+            "capture": fingerprint(self.pipeline.datamanager.capture),
+            "scene_depth": self._start.scene_depth,
+            "step": self.steps_done - 1,
+            "pipeline": self.pipeline.state_dict(),
+            "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.optimizers.items()},
+            "schedulers": {name: scheduler.state_dict() for name, scheduler in self.optimizers.schedulers.items()},
+            "accumulated": {name: p.grad for name, p in model.named_parameters() if p.grad is not None},
+            "random": {"cpu": torch.get_rng_state()}
+            | ({} if self.device == "cpu" else {"cuda": torch.cuda.get_rng_state()}),
+            "history": self.history.rows,
+        }
+        write_checkpoint(self.checkpoint_dir, state, keep_others=not self.config.save_only_latest_checkpoint)

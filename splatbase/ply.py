@@ -1,0 +1,26 @@
+"""Writing Gaussians as the PLY that splat viewers read, with the content of `ns-export gaussian-splat`'s."""
+
+from typing import BinaryIO
+
+import torch
+
+from splatbase.render import Gaussians
+
+_INVISIBLE_LOGIT = -5.5373  # an opacity of 1/255
+
+
+def write_ply(gaussians: Gaussians, file: BinaryIO) -> None:
+    rest = gaussians.features_rest.transpose(1, 2).flatten(1)
+    columns = [gaussians.means, torch.zeros_like(gaussians.means), gaussians.features_dc, rest]
+    table = torch.cat([*columns, gaussians.opacities, gaussians.scales, gaussians.quats], dim=1).detach()
+    kept = table.sum(dim=1).isfinite() & (gaussians.opacities[:, 0] >= _INVISIBLE_LOGIT)
+    table = table if kept.all() else table[kept]
+
+    def numbered(prefix: str, count: int) -> list[str]:
+        return [f"{prefix}_{number}" for number in range(count)]
+
+    names = ["x", "y", "z", "nx", "ny", "nz", *numbered("f_dc", 3), *numbered("f_rest", rest.shape[1]), "opacity"]
+    names += numbered("scale", 3) + numbered("rot", 4)
+    header = ["ply", "format binary_little_endian 1.0", "comment Vertical Axis: z", f"element vertex {len(table)}"]
+    file.write("\n".join([*header, *(f"property float {name}" for name in names), "end_header\n"]).encode())
+    file.write(table.cpu().numpy().astype("<f4", copy=False).data)
