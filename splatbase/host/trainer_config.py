@@ -28,7 +28,15 @@ FORMAT_VERSION = 1
 RECORD = "capture.json"
 
 Vis = Literal[
-    "viewer", "tensorboard", "wandb", "comet", "viewer+tensorboard", "viewer+wandb", "viewer+comet", "viewer_legacy", "none"
+    "viewer",
+    "tensorboard",
+    "wandb",
+    "comet",
+    "viewer+tensorboard",
+    "viewer+wandb",
+    "viewer+comet",
+    "viewer_legacy",
+    "none",
 ]
 
 

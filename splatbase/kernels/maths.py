@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from splatbase.kernels.threads import inline
-from splatbase.kernels.vector import Vec, add_to_exponent, at_least, at_most, exponent
+from splatbase.kernels.vector import Vec, add_to_exponent, at_least, at_most, broadcast, exponent
 
 LOG2_E = math.log2(math.e)
 LN_2 = math.log(2)
@@ -19,18 +19,28 @@ def clamp(x: Vec, low: Vec, high: Vec) -> Vec:
 
 
 @inline
-def exp2(x: Vec) -> Vec:
-    """2^x for x below 127, to a relative 2e-7."""
-    x = at_least(x, -125.0)
+def _split(x: Vec) -> tuple[Vec, Vec]:
+    """The nearest integer, in the form that `add_to_exponent` takes, and the rest."""
     rounded = x + _ROUNDER
-    f = x - (rounded - _ROUNDER)
-    series = ((((0.0013266971 * f + 0.0096754599) * f + 0.0555074261) * f + 0.2402212175) * f + 0.6931469491) * f + 1.0
-    return add_to_exponent(series, rounded)
+    return rounded, x - (rounded - _ROUNDER)
+
+
+@inline
+def quick_exp2(x: Vec) -> Vec:
+    """2^x for x between -125 and 126, to a relative 3e-6."""
+    whole, f = _split(x)
+    square = f * f
+    return add_to_exponent(
+        (0.0095828530 * square + (0.0559064247 * f + 0.2402409861)) * square + (0.6931241934 * f + 1.0), whole
+    )
 
 
 @inline
 def exp(x: Vec) -> Vec:
-    return exp2(at_most(x * LOG2_E, 126.0))
+    """To a relative 2e-7."""
+    whole, f = _split(clamp(x * LOG2_E, broadcast(-125.0), broadcast(126.0)))
+    series = ((((0.0013266971 * f + 0.0096754599) * f + 0.0555074261) * f + 0.2402212175) * f + 0.6931469491) * f + 1.0
+    return add_to_exponent(series, whole)
 
 
 @inline

@@ -19,6 +19,7 @@ from rich.console import Console
 # Kernels allocate nothing, so they can do without reference counts, which threads would contend for.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 inline = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, forceinline=True)
+macro = numba.njit(inline="always")  # its scratch arrays lie on its caller's stack
 worker = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)
 kernel = numba.njit(**_OPTIONS, nogil=True, cache=True)
 
@@ -89,6 +90,17 @@ def on_all_threads(threads: int, work: Any, args: Any) -> None:
     _call_on_threads(threads, routine, stored_args)
 
 
+def _start_pool() -> None:
+    """On OpenMP, Numba shares torch's threads. Any other pool would fight torch's, which spin between operations."""
+    usual, threads = numba.config.THREADING_LAYER_PRIORITY, torch.get_num_threads()
+    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+    try:
+        numba.get_num_threads()
+    finally:
+        numba.config.THREADING_LAYER_PRIORITY = usual
+        torch.set_num_threads(threads)  # starting resizes the shared pool
+
+
 def thread_count() -> int:
     return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
@@ -97,10 +109,7 @@ def run(compiled: Any, *args: Any) -> None:
     """Calls a `kernel` with as many threads as torch uses, and a new queue before `args`."""
     with _one_at_a_time:
         threads = thread_count()
-        if numba.get_num_threads() != threads or torch.get_num_threads() != threads:
-            # Both share one OpenMP pool, which Numba resizes when it starts.
-            numba.set_num_threads(threads)
-            torch.set_num_threads(threads)
+        numba.set_num_threads(threads)
         compiled(threads, (np.zeros(1, np.int64), *args))
 
 
@@ -116,4 +125,5 @@ class _FirstCompileNotice(event.Listener):
         """Numba requires this half of a listener too."""
 
 
+_start_pool()
 event.register("numba:compile", _FirstCompileNotice())

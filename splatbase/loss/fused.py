@@ -43,21 +43,25 @@ def _blur_down(x: Array, y: Array, top: int, buffer: Array) -> None:
 
 
 @inline
-def _blur_across(buffer: Array, at: int) -> Any:
-    total = load(buffer, at + _HALO // 2) * _WEIGHTS[_HALO // 2]
-    for tap in range(_HALO // 2):
-        total += (load(buffer, at + tap) + load(buffer, at + _HALO - tap)) * _WEIGHTS[tap]
-    return total
+def _blur_across(buffer: Array, source: int, target: int, count: int) -> None:
+    for column in range(0, count, LANES):
+        at = source + column
+        total = load(buffer, at + _HALO // 2) * _WEIGHTS[_HALO // 2]
+        for tap in range(_HALO // 2):
+            total += (load(buffer, at + tap) + load(buffer, at + _HALO - tap)) * _WEIGHTS[tap]
+        store(buffer, target + column, total)
 
 
 @inline
 def _ssim_row(windows: int, buffer: Array) -> float:
     """Sums a row of windows' SSIM, and leaves its derivatives by three of the means, with zeros on both sides."""
     stride = buffer.shape[1]
+    for moment in range(4):
+        _blur_across(buffer, moment * stride, moment * stride, windows)
     total = broadcast(0.0)
     for column in range(0, windows, LANES):
-        mean_x, mean_y = _blur_across(buffer, column), _blur_across(buffer, stride + column)
-        squares, products = _blur_across(buffer, 2 * stride + column), _blur_across(buffer, 3 * stride + column)
+        mean_x, mean_y = load(buffer, column), load(buffer, stride + column)
+        squares, products = load(buffer, 2 * stride + column), load(buffer, 3 * stride + column)
         mean_product, mean_squares = mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
         light, structure = 2.0 * mean_product + C1, 2.0 * (products - mean_product) + C2
         light_norm, structure_norm = mean_squares + C1, squares - mean_squares + C2
@@ -125,12 +129,10 @@ def _sweep_bands(
             if gradient.size:
                 for part in range(3):
                     source, target = (_DERIVATIVES + part) * stride, (_RING + 3 * (row % WINDOW) + part) * stride
-                    for column in range(0, width, LANES):
-                        store(
-                            buffer,
-                            target + column,
-                            _blur_across(buffer, source + column) if has_windows else broadcast(0.0),
-                        )
+                    if has_windows:
+                        _blur_across(buffer, source, target, width)
+                    for column in range(0, 0 if has_windows else width, LANES):
+                        store(buffer, target + column, broadcast(0.0))
                 for tap in range(WINDOW):  # the moments are used up, so their row can hold each slot's weight
                     buffer[0, (row - tap) % WINDOW] = _WEIGHTS[tap]
             if row >= first:

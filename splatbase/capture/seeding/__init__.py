@@ -6,14 +6,12 @@ from typing import Literal
 import numpy as np
 
 from splatbase.capture.capture import Capture
-from splatbase.capture.seeding.cloud import random_seeds, stereo_seeds
+from splatbase.capture.seeding.cloud import FEW_PHOTOS, random_seeds, stereo_seeds
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.errors import Refusal
 
 Seeding = Literal["auto", "stereo", "points", "random"]
 
-# With more photos than this, their own points are dense enough, and stereo would take long.
-MOST_PHOTOS_FOR_STEREO = 64
 _NO_POINTS = "the data set has no points that are known to come from the training photos alone"
 
 
@@ -35,6 +33,6 @@ def seed(capture: Capture, seeding: Seeding, random_count: int, random_seed: int
 def _choose(capture: Capture) -> tuple[Seeding, str]:
     if capture.points is None:
         return "stereo", f"as {_NO_POINTS}"
-    if len(capture.train) <= MOST_PHOTOS_FOR_STEREO:
-        return "stereo", "which is denser than the data set's points"
-    return "points", f"as there are more than {MOST_PHOTOS_FOR_STEREO} photos"
+    if len(capture.train) <= FEW_PHOTOS:
+        return "stereo", "as so few photos give too few points"
+    return "points", "as there are enough photos for those"

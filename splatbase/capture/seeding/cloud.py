@@ -17,7 +17,7 @@ from splatbase.capture.seeding.stereo import (
 )
 from splatbase.errors import Refusal
 
-_FEW_PHOTOS = 12
+FEW_PHOTOS = 12
 _MOST_SEEDS = 500_000
 _OPACITY = 0.5
 _RADIUS = 0.6  # of the spacing
@@ -28,7 +28,7 @@ _MARGIN_STEP = 4
 
 
 def stereo_seeds(capture: Capture) -> Seeds:
-    pictures = _load(capture, 512 if len(capture.train) <= _FEW_PHOTOS else 256)
+    pictures = _load(capture, 512 if len(capture.train) <= FEW_PHOTOS else 256)
     coarse = coarse_depth_maps(pictures)
     maps, ranges = fine_depth_maps(pictures, coarse), inverse_ranges(coarse)
     dense = in_threads(lambda index: _dense(maps[index], np.mean(ranges[index])), range(len(maps)), "Filling holes")

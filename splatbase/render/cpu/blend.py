@@ -6,50 +6,45 @@ import numpy as np
 
 from splatbase.kernels.memory import load, scratch, store
 from splatbase.kernels.threads import inline, kernel, on_all_threads, take, worker
-from splatbase.kernels.vector import LANES, Vec, absolute, at_most, broadcast, mask_bits
+from splatbase.kernels.vector import LANES, absolute, at_most, broadcast, mask_bits
+from splatbase.render.cpu import layout
+from splatbase.render.cpu.batch import Batch, fill, new_batch
 from splatbase.render.cpu.layout import TILE_VECTORS, Array
-from splatbase.render.cpu.pixels import (
-    CENTRES,
-    PLANE,
-    entry_at,
-    pass_through,
-    pop_block,
-    read_splat,
-    splat_alpha,
-    tile_corner,
-    vector_corner,
-    write_centres,
-    write_pixels,
-)
+from splatbase.render.cpu.pixels import BLOCK_STATE, PLANE, STATE, pass_through, place_vector, tile_corner, write_pixels
 from splatbase.render.cpu.tiles import TileLists
 
-# Planes: transmittance, red, green, blue, depth.
-_STATE = 5 * PLANE
+# After transmittance, the state's planes are red, green, blue and depth.
 
 
 @inline
-def _reset(state: Array, channels: int) -> None:
-    for at in range(0, TILE_VECTORS * LANES, LANES):
+def _reset(state: Array) -> None:
+    for at in range(0, STATE, LANES):
+        store(state, at, broadcast(0.0))
+    for at in range(0, STATE, BLOCK_STATE):
         store(state, at, broadcast(1.0))
-        for channel in range(1, channels + 1):
-            store(state, channel * PLANE + at, broadcast(0.0))
+        store(state, at + LANES, broadcast(1.0))
 
 
 @inline
-def _add(state: Array, at: int, alpha: Vec, values: Any, channels: int) -> int:
-    """Blends a splat into eight pixels. Returns a bit for each that is still open."""
-    weight, still_open = pass_through(state, at, alpha)
+def _add(state: Array, batch: Batch, item: int, rows: Array, channels: int) -> int:
+    """Blends an item in. Returns its block's bit if all the block's pixels have stopped."""
+    block, row = np.int64(batch.blocks[np.uint64(item)]), rows[batch.splats[np.uint64(item)]]
+    at = block * BLOCK_STATE
+    upper, upper_open = pass_through(state, at, load(batch.alphas, item * PLANE))
+    lower, lower_open = pass_through(state, at + LANES, load(batch.alphas, item * PLANE + LANES))
     for channel in range(channels):
-        plane_at = (channel + 1) * PLANE + at
-        store(state, plane_at, load(state, plane_at) + weight * values[channel])
-    return mask_bits(still_open)
+        at += PLANE
+        value = row[layout.RED + channel]
+        store(state, at, load(state, at) + upper * value)
+        store(state, at + LANES, load(state, at + LANES) + lower * value)
+    return np.int64((mask_bits(upper_open) | mask_bits(lower_open)) == 0) << block
 
 
 @inline
 def _write_colours(state: Array, at: int, background: Array, rgb: Array, x: int, y: int) -> None:
     transmittance = absolute(load(state, at))
     for channel in range(3):
-        colour = load(state, (channel + 1) * PLANE + at) + transmittance * background[channel]
+        colour = load(state, at + (channel + 1) * PLANE) + transmittance * background[channel]
         write_pixels(rgb, channel, x, y, at_most(colour, 1.0))
 
 
@@ -63,60 +58,43 @@ def _blend_tiles(
     blended: Array,
     rgb: Array,
     coverage: Array,
-    depth: Array | None,
-    thinned_rgb: Array | None,
+    depth: Array,
+    thinned_rgb: Array,
 ) -> None:
-    """`keep`, unless empty, picks the splats of `thinned_rgb` if there is one, and else those of the only image.
-
-    Numba compiles a version for each choice of None.
-    """
-    centres = scratch(CENTRES, np.float32)
-    state, thinned = scratch(_STATE, np.float32), scratch(_STATE, np.float32)
-    channels = 3 if depth is None else 4
-    write_centres(centres)
+    """Empty images are left out. `keep` picks the splats of `thinned_rgb` if there is one, and else those of `rgb`."""
+    state, thinned = scratch(STATE, np.float32), scratch(STATE, np.float32)
+    batch = new_batch()
     while True:
         tile = take(queue)
-        if tile >= (len(lists.starts) - 1):
+        if tile >= len(lists.starts) - 1:
             return
-        corner = tile_corner(lists, tile)
-        _reset(state, channels)
-        if thinned_rgb is not None:
-            _reset(thinned, 3)
-        open_blocks = -1
-        open_thinned_blocks = 0 if thinned_rgb is None else -1
-        start, stop = lists.starts[tile], lists.starts[tile + 1]
-        for place in range(start, stop):
-            entry = entry_at(rows, lists, start, stop, place)
-            splat = lists.splats[entry]
-            kept = len(keep) == 0 or keep[splat]
-            blocks = lists.blocks[entry] & (open_blocks | open_thinned_blocks if kept else open_blocks)
-            if thinned_rgb is None and not kept:
-                blocks = 0
-            blended[entry] = blocks
-            if blocks == 0:
-                continue
-            shape, values = read_splat(rows[splat], corner)
-            while blocks != 0:
-                block, blocks = pop_block(blocks)
-                upper, lower = 2 * block * LANES, (2 * block + 1) * LANES
-                upper_alpha, lower_alpha = splat_alpha(shape, centres, upper)[0], splat_alpha(shape, centres, lower)[0]
-                still_open = _add(state, upper, upper_alpha, values, channels)
-                still_open |= _add(state, lower, lower_alpha, values, channels)
-                open_blocks &= ~(np.int64(still_open == 0) << block)
-                if thinned_rgb is not None and kept:
-                    still_open = _add(thinned, upper, upper_alpha, values, 3) | _add(
-                        thinned, lower, lower_alpha, values, 3
-                    )
-                    open_thinned_blocks &= ~(np.int64(still_open == 0) << block)
+        corner, place = tile_corner(lists, tile), lists.starts[tile]
+        _reset(state)
+        closed, closed_thinned = 0, -1
+        if thinned_rgb.size:
+            _reset(thinned)
+            closed_thinned = 0
+        while place < lists.starts[tile + 1]:
+            wanted = (0 if len(keep) and not thinned_rgb.size else ~closed, ~(closed & closed_thinned))
+            place, items, kept_items, _ = fill(
+                batch, rows, lists, tile, corner, place, keep, lists.blocks, wanted, blended
+            )
+            if depth.size:
+                for item in range(items):
+                    closed |= _add(state, batch, item, rows, 4)
+            else:
+                for item in range(items):
+                    closed |= _add(state, batch, item, rows, 3)
+            for number in range(kept_items if thinned_rgb.size else 0):
+                closed_thinned |= _add(thinned, batch, np.int64(batch.kept_items[number]), rows, 3)
 
         for vector in range(TILE_VECTORS):
-            x, y = vector_corner(vector)
-            x, y, at = corner[0] + x, corner[1] + y, vector * LANES
+            x, y, at = place_vector(vector, corner)
             _write_colours(state, at, background, rgb, x, y)
             write_pixels(coverage, 0, x, y, 1.0 - absolute(load(state, at)))
-            if depth is not None:
-                write_pixels(depth, 0, x, y, load(state, 4 * PLANE + at))
-            if thinned_rgb is not None:
+            if depth.size:
+                write_pixels(depth, 0, x, y, load(state, at + 4 * PLANE))
+            if thinned_rgb.size:
                 _write_colours(thinned, at, background, thinned_rgb, x, y)
 
 

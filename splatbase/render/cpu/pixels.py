@@ -1,38 +1,25 @@
-"""A tile's pixels as vectors, and a splat's alpha on them: shared by the forward and backward blending kernels."""
-
-from typing import Any
+"""A tile's pixels as vectors: shared by the forward and backward blending kernels."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from splatbase.kernels.maths import exp2
-from splatbase.kernels.memory import load, load_halves, prefetch, scratch, store, store_halves
+from splatbase.kernels.memory import load, load_halves, scratch, store, store_halves
 from splatbase.kernels.threads import inline
-from splatbase.kernels.vector import LANES, Mask, Vec, absolute, at_most, broadcast, floor, lane_numbers, where
-from splatbase.render.cpu import layout
-from splatbase.render.cpu.layout import BLOCK, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE, ROW, TILE, TILE_VECTORS, Array
+from splatbase.kernels.vector import LANES, Mask, Vec, absolute, broadcast, where
+from splatbase.render.cpu.layout import BLOCK, MIN_TRANSMITTANCE, TILE, TILE_BLOCKS, Array
 from splatbase.render.cpu.tiles import TileLists
 
-# A tile's state is planes of this many floats, block after block. The padding spreads them over the cache's sets.
-PLANE = (TILE_VECTORS + 8) * LANES
-CENTRES = 2 * PLANE
-_LOOK_AHEAD = 6
+# A tile's state has up to six planes for each block, the first being transmittance. A plane is two vectors.
+PLANE = 2 * LANES
+BLOCK_STATE = 6 * PLANE
+STATE = TILE_BLOCKS**2 * BLOCK_STATE
 
 
 @inline
-def vector_corner(vector: int) -> tuple[int, int]:
-    """The top left of a vector's 4×2 pixels within its tile."""
-    return (vector >> 1 & 7) * BLOCK, (vector >> 4) * BLOCK + (vector & 1) * 2
-
-
-@inline
-def write_centres(centres: Array) -> None:
-    """Two planes: each pixel's x and y within a tile."""
-    lower = floor(lane_numbers(0.0) * (1 / BLOCK))
-    for vector in range(TILE_VECTORS):
-        x, y = vector_corner(vector)
-        store(centres, vector * LANES, lane_numbers(x + 0.5) - lower * BLOCK)
-        store(centres, PLANE + vector * LANES, lower + (y + 0.5))
+def place_vector(vector: int, corner: tuple[int, int]) -> tuple[int, int, int]:
+    """The x and y of the top left of a vector's 4×2 pixels, and where it lies in the tile's state."""
+    block, half = vector >> 1, vector & 1
+    x, y = corner[0] + (block & 7) * BLOCK, corner[1] + (block >> 3) * BLOCK + 2 * half
+    return x, y, block * BLOCK_STATE + half * LANES
 
 
 @inline
@@ -65,41 +52,6 @@ def write_pixels(image: Array, channel: int, x: int, y: int, value: Vec) -> None
     for down in range(min(2, height - y)):
         for across in range(min(BLOCK, width - x)):
             image[channel, y + down, x + across] = lanes[down * BLOCK + across]
-
-
-@inline
-def entry_at(rows: Array, lists: TileLists, start: int, stop: int, place: int) -> Any:
-    """The tile's entry at a place in depth order. Asks for a later one's row, as rows lie scattered in memory."""
-    later = np.uint64(start + (lists.order[np.uint64(min(place + _LOOK_AHEAD, stop - 1))] & 0xFFFFFFFF))
-    prefetch(rows, np.int64(lists.splats[later]) * ROW)
-    return np.uint64(start + (lists.order[np.uint64(place)] & 0xFFFFFFFF))
-
-
-@inline
-def pop_block(blocks: int) -> tuple[int, int]:
-    """The first block's number, and the mask without it."""
-    block = trailing_zeros(blocks)
-    return block, blocks ^ (1 << block)
-
-
-@inline
-def read_splat(row: Array, corner: tuple[int, int]) -> tuple[Any, Any]:
-    """A row's shape, placed within the tile, and its colour and depth."""
-    x, y = broadcast(row[layout.X]) - corner[0], broadcast(row[layout.Y]) - corner[1]
-    return (
-        (x, y, row[layout.XX], row[layout.XY], row[layout.YY], row[layout.LOG_OPACITY]),
-        (row[layout.RED], row[layout.GREEN], row[layout.BLUE], row[layout.DEPTH]),
-    )
-
-
-@inline
-def splat_alpha(shape: Any, centres: Array, at: int) -> tuple[Vec, Vec, Vec, Vec, Vec]:
-    """Alpha, the offset (dx, dy) from pixel to splat, and half the slope of log₂ α along each."""
-    x, y, xx, xy, yy, log_opacity = shape
-    dx, dy = x - load(centres, at), y - load(centres, PLANE + at)
-    slope_x, slope_y = xx * dx + xy * dy, xy * dx + yy * dy
-    alpha = at_most(exp2(dx * slope_x + (dy * slope_y + log_opacity)), MAX_ALPHA)
-    return where(alpha > MIN_ALPHA, alpha, 0.0), dx, dy, slope_x, slope_y
 
 
 @inline

@@ -89,7 +89,7 @@ class _Blend(torch.autograd.Function):
         outputs = tuple(torch.empty(int(count), view.height, view.width) if count else None for count in channels)
         kept = np.empty(0, bool) if keep is None else np.ascontiguousarray(keep.numpy(), bool).reshape(len(rows))
         blended = np.empty_like(lists.blocks)
-        images = (None if output is None else output.numpy() for output in outputs)
+        images = (_nothing(3) if output is None else output.numpy() for output in outputs)
         run(blend, rows.detach().numpy(), lists, kept, _array(background, 3), blended, *images)
         ctx.save_for_backward(rows, *outputs)
         ctx.context = (lists, kept, blended, screen_gradient)
@@ -102,18 +102,14 @@ class _Blend(torch.autograd.Function):
         rows, *outputs = ctx.saved_tensors
         lists, kept, blended, screen_gradient = ctx.context
 
-        def pair(number: int) -> tuple[Array, Array] | None:
-            output, gradient = outputs[number], gradients[number]
-            if output is None:
-                return None
-            gradient = torch.zeros_like(output) if gradient is None else gradient
-            return _array(output, *output.shape), _array(gradient, *output.shape)
-
-        coverage = (_nothing(3), _nothing(3)) if gradients[1] is None else pair(1)
-        depth = None if gradients[2] is None else pair(2)
+        # Colours are always peeled; any other output only if it has a gradient.
+        d_rgb = torch.zeros_like(outputs[0]) if gradients[0] is None else gradients[0]
+        images = [
+            (_nothing(3),) * 2 if gradient is None else (_array(output, *output.shape), _array(gradient, *output.shape))
+            for output, gradient in zip(outputs, (d_rgb, *gradients[1:]), strict=True)
+        ]
         splat_rows = rows.detach().numpy()
         d_entries, d_rows = torch.empty(len(blended), ROW).numpy(), torch.empty_like(rows)
-        images = (pair(0), coverage, depth, pair(3))
         run(blend_backward, splat_rows, lists, kept, screen_gradient.absolute, blended, *images, d_entries)
         collect_gradients(splat_rows, lists, blended, d_entries, d_rows.numpy())
         screen_gradient.value = d_rows[:, layout.SCREEN_X : layout.SCREEN_X + 2]
