@@ -59,7 +59,7 @@ class BaselineModelConfig(SplatModelConfig):
     def defaults(self, run: Run) -> dict[str, Any]:
         stock = SplatfactoModelConfig()
         stretched = {name: run.share(getattr(stock, name) / STOCK_STEPS) for name in _STRETCHED}
-        return stretched | {name: getattr(stock, name) for name in _KEPT}
+        return stretched | {name: getattr(stock, name) for name in _KEPT} | {"opacity_decay": 0.0}
 
 
 @dataclass

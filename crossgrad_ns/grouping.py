@@ -13,6 +13,9 @@ from splatbase.errors import Refusal
 
 Rule = Literal["auto", "radial", "altitude", "footprint", "names"]
 
+NEAR_COLOUR = (255, 150, 40)
+FAR_COLOUR = (60, 160, 255)
+
 _SMALLEST_GROUP = 3
 _SMALLEST_SHARE = 0.05
 _STRAY_SHARE = 0.01  # so many photos may lie within a gap

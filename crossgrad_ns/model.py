@@ -45,6 +45,7 @@ class CrossGradModelConfig(SplatModelConfig):
             "resolution_schedule": run.share(0.2),
             "sh_degree_interval": run.share(0.2),
             "stop_split_at": run.share(0.6),
+            "opacity_decay": min(0.005 * run.steps, 10.0),
             "stop_screen_size_at": 0,
             "densify_size_thresh": 0.005 * run.scene_depth,
             "cull_scale_thresh": 5 * run.scene_depth,

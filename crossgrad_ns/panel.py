@@ -8,8 +8,8 @@ from nerfstudio.viewer.viewer_elements import ViewerControl, ViewerDropdown, Vie
 from torch import Tensor
 from torch.nn.functional import normalize
 
-NEAR_COLOUR = (255, 150, 40)
-FAR_COLOUR = (60, 160, 255)
+from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR
+
 _PHOTOS_PER_GROUP = 6
 
 

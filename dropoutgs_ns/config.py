@@ -19,7 +19,7 @@ class DropoutGSConfig(SplatTrainerConfig):
         return 1000
 
     def means_lr(self, run: Run) -> float:
-        return 2e-4 * run.scene_depth
+        return 5e-4 * run.scene_depth
 
 
 method = MethodSpecification(
@@ -27,7 +27,7 @@ method = MethodSpecification(
         method_name="dropoutgs",
         pipeline=SplatPipelineConfig(datamanager=SplatDatamanagerConfig(), model=DropoutGSModelConfig()),
         optimizers=optimizer_groups(
-            features_dc=0.0025, features_rest=0.0025 / 20, opacities=0.05, scales=0.005, quats=0.001
+            features_dc=0.0025, features_rest=0.0025 / 20, opacities=0.05, scales=0.03, quats=0.02
         ),
     ),
     description="DropoutGS: Gaussian splats from a handful of photos, with or without a GPU.",

@@ -38,7 +38,7 @@ class DropoutGSModelConfig(SplatModelConfig):
     """The share of Gaussians dropped in each step. By default 0.4, or 0.2 at the end for dropgaussian."""
     rdr_weight: float | None = None
     """The weight of the dropout loss; 0 skips the second render. By default it falls as photos are added."""
-    rdr_detach: bool = True
+    rdr_detach: bool = False
     """Whether the full render is a fixed target of the dropout loss."""
     edge_threshold: float = 0.005
     """Large Gaussians with at least this edge score are split; inf turns that off."""
@@ -62,8 +62,8 @@ class DropoutGSModelConfig(SplatModelConfig):
     """Training starts at 1/2^n of the resolution."""
     cull_alpha_thresh: float = 0.005
     """Fainter Gaussians are removed."""
-    opacity_decay: float = 5.0
-    """Over the whole run, opacities are pulled down by this many factors of e, so that unneeded Gaussians fade."""
+    ssim_lambda: float = 0.4
+    """The share of SSIM in the loss."""
 
     def defaults(self, run: Run) -> dict[str, Any]:
         return {
@@ -76,7 +76,8 @@ class DropoutGSModelConfig(SplatModelConfig):
             "densify_size_thresh": 0.003 * run.scene_depth,
             "cull_scale_thresh": 0.5 * run.scene_depth,
             "dropout_rate": 0.4 if self.dropout == "rdr" else 0.2,
-            "rdr_weight": 0.5,
+            "rdr_weight": 0.2,
+            "opacity_decay": min(0.03 * run.steps, 20.0),
             "edge_start": run.share(0.3),
             "soft_depth_start": run.share(1 / 6),
         }

@@ -39,7 +39,7 @@ class SplatModelConfig(SplatfactoModelConfig):
     """With random-init, start in a cube of this size instead of inside what the cameras see."""
     max_gaussians: int = 5_000_000
     """The model never has more Gaussians than this."""
-    opacity_decay: float = 0.0
+    opacity_decay: float | None = None
     """Over the whole run, opacities are pulled down by this many factors of e, so that unneeded Gaussians fade."""
     lpips_net: Literal["alex", "vgg", "none"] = "alex"
     """The network behind ns-eval's LPIPS. vgg also gives the sparse-view papers' lpips_vgg and avge."""

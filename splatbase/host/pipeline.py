@@ -9,7 +9,6 @@ import torch
 from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
 from nerfstudio.utils.rich_utils import CONSOLE
-from PIL import Image
 from rich.progress import track
 from torch import Tensor
 
@@ -125,7 +124,7 @@ class SplatPipeline(VanillaPipeline):
             by_photo[photos.photos[index].name] = scores
             if output_path is not None:
                 output_path.mkdir(parents=True, exist_ok=True)
-                picture = Image.fromarray((comparison.side_by_side * 255).round().byte().cpu().numpy())
+                picture = scoring.as_picture(comparison.side_by_side)
                 picture.save(output_path / f"{prefix or 'eval_'}img_{index:04d}.png", compress_level=1)
         summary = scoring.summarise(by_photo, self.datamanager.capture.groups, get_std)
         return {prefix + key: value for key, value in summary.items()}

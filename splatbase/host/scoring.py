@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.model_components.lib_bilagrid import color_correct
+from PIL import Image
 from torch import Tensor
 
 from splatbase import metrics
@@ -34,6 +35,10 @@ class Comparison:
     @property
     def is_empty(self) -> bool:
         return self.mask is not None and not self.mask.any()
+
+
+def as_picture(image: Tensor) -> Image.Image:
+    return Image.fromarray((image * 255).round().byte().cpu().numpy())
 
 
 @torch.no_grad()

@@ -20,11 +20,14 @@ from splatbase.errors import Refusal
 FEW_PHOTOS = 12
 _MOST_SEEDS = 500_000
 _OPACITY = 0.5
-_RADIUS = 0.6  # of the spacing
+_RADIUS = 1.0  # of the spacing
 _SPACING = 2
-_DEDUPE = 1.5
+_DEDUPE = 0
 _MARGIN = 0.25
 _MARGIN_STEP = 4
+_SMEAR = 2.0
+_SMEAR_CAP = 0.1
+_OWN = 0.5
 
 
 def stereo_seeds(capture: Capture) -> Seeds:
@@ -35,8 +38,10 @@ def stereo_seeds(capture: Capture) -> Seeds:
     parts = in_threads(lambda index: _surface(dense, index), range(len(dense)), "Placing seeds")
     if not capture.has_alpha:
         parts += [_surroundings(dense, index) for index in range(len(dense))]
-    xyz, rgb, radius = (np.concatenate(column) for column in zip(*parts, strict=True))
-    return Seeds(xyz.astype(np.float32), rgb, radius.astype(np.float32), _OPACITY).at_most(_MOST_SEEDS)
+    xyz, rgb, radius, smear = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return Seeds(xyz.astype(np.float32), rgb, radius.astype(np.float32), _OPACITY, smear.astype(np.float32)).at_most(
+        _MOST_SEEDS
+    )
 
 
 def random_seeds(capture: Capture, count: int, generator: np.random.Generator) -> Seeds:
@@ -77,11 +82,11 @@ def _dense(found: DepthMap, typical: float) -> DepthMap:
     if not trusted.any():
         inverse_depth[:] = typical
     elif picture.solid.all():  # silhouettes bound a sweep's depths better than neighbouring pixels do
-        inverse_depth = fill_holes(inverse_depth, trusted, picture.colour)
+        inverse_depth = _OWN * inverse_depth + (1 - _OWN) * fill_holes(inverse_depth, trusted, picture.colour)
     return DepthMap(picture, inverse_depth, trusted, found.neighbours)
 
 
-def _surface(maps: list[DepthMap], index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _surface(maps: list[DepthMap], index: int) -> tuple[np.ndarray, ...]:
     """Positions, colours and radii for a photo's pixels, but for those that an earlier photo has seeded."""
     found = maps[index]
     frame, depths = found.picture.frame, 1 / found.inverse_depth
@@ -89,10 +94,12 @@ def _surface(maps: list[DepthMap], index: int) -> tuple[np.ndarray, np.ndarray, 
     for other in found.neighbours:
         if other < index:
             new &= ~agrees(frame, xyz, maps[other].picture, maps[other].inverse_depth, _DEDUPE)
-    return xyz[new], found.picture.colour[new], _RADIUS * depths[new] / frame.camera.fx
+    from_trusted = cv2.distanceTransform((~found.trusted).view(np.uint8), cv2.DIST_L2, 3) / max(frame.camera.size)
+    smear = (xyz - frame.position) * np.minimum(_SMEAR * from_trusted, _SMEAR_CAP)[..., None]
+    return xyz[new], found.picture.colour[new], _RADIUS * depths[new] / frame.camera.fx, smear[new]
 
 
-def _surroundings(maps: list[DepthMap], index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _surroundings(maps: list[DepthMap], index: int) -> tuple[np.ndarray, ...]:
     """A blurred continuation of a photo's border where no photo looks, so that a nearby view does not show a void."""
     found = maps[index]
     frame, (width, height) = found.picture.frame, found.picture.frame.camera.size
@@ -110,4 +117,4 @@ def _surroundings(maps: list[DepthMap], index: int) -> tuple[np.ndarray, np.ndar
     for other in maps:
         unseen[unseen] = ~other.picture.frame.project(xyz[unseen])[2]
     radius = _RADIUS * _MARGIN_STEP * depths / frame.camera.fx
-    return xyz[unseen], chosen[unseen, :3].round().astype(np.uint8), radius[unseen]
+    return xyz[unseen], chosen[unseen, :3].round().astype(np.uint8), radius[unseen], np.zeros_like(xyz[unseen])

@@ -16,6 +16,8 @@ class Seeds:
     rgb: np.ndarray  # [N, 3] uint8
     radius: np.ndarray  # [N] float32, a standard deviation
     opacity: float = 0.1
+    smear: np.ndarray | None = None
+    """[N, 3]: a further standard deviation in one direction, where the depth is in doubt."""
     origin: str = ""
     """Where they come from and why, for the user."""
 
@@ -34,7 +36,13 @@ class Seeds:
             return self
         chosen = np.sort(np.random.default_rng(0).choice(len(self.xyz), count, replace=False))
         radius = self.radius[chosen] * np.float32(np.sqrt(len(self.xyz) / count))
-        return replace(self, xyz=self.xyz[chosen], rgb=self.rgb[chosen], radius=radius)
+        return replace(
+            self,
+            xyz=self.xyz[chosen],
+            rgb=self.rgb[chosen],
+            radius=radius,
+            smear=None if self.smear is None else self.smear[chosen],
+        )
 
     def depths_seen(self, photos: list[Photo]) -> np.ndarray:
         """For each photo, the median depth of the seeds in view; NaN if there are none.

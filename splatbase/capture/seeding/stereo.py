@@ -16,6 +16,8 @@ _COARSE_SIDE = 128
 _NEIGHBOURS = 4
 _SILHOUETTES = 8
 _MOST_PLANES = 160
+_LEVELS = (2, 1)
+_SPECK = 0
 _SAME_PLACE = 1e-4  # in scene units, where the cameras span about 2
 
 
@@ -41,11 +43,16 @@ def coarse_depth_maps(pictures: list[Picture]) -> list[DepthMap]:
     poses = np.array([(frame.position, frame.rotation[:, 2]) for frame in frames])
     neighbours = [_neighbours(poses, index) for index in range(len(frames))]
     ranges = [_overlap_range(frame, [frames[i] for i in near]) for frame, near in zip(frames, neighbours, strict=True)]
-    return _match(small, neighbours, ranges, "Finding the depth range")
+    return _match(small, neighbours, ranges, None, "Finding the depth range")
 
 
 def fine_depth_maps(pictures: list[Picture], coarse: list[DepthMap]) -> list[DepthMap]:
-    return _match(pictures, [found.neighbours for found in coarse], inverse_ranges(coarse), "Matching photos")
+    """At half size first, so that at full size it is known which photo sees what."""
+    neighbours, ranges, maps = [found.neighbours for found in coarse], inverse_ranges(coarse), None
+    for factor in _LEVELS:
+        scaled = [picture.reduced(max(max(picture.frame.camera.size) // factor, _COARSE_SIDE)) for picture in pictures]
+        maps = _match(scaled, neighbours, ranges, maps, "Matching photos")
+    return maps
 
 
 def inverse_ranges(maps: list[DepthMap]) -> list[tuple[float, float]]:
@@ -94,15 +101,26 @@ def _planes(frame: Frame, others: list[Frame], far: float, near: float) -> np.nd
 
 
 def _match(
-    pictures: list[Picture], neighbours: list[list[int]], ranges: list[tuple[float, float]], description: str
+    pictures: list[Picture],
+    neighbours: list[list[int]],
+    ranges: list[tuple[float, float]],
+    earlier: list[DepthMap] | None,
+    description: str,
 ) -> list[DepthMap]:
     cut_out = [picture for picture in pictures if not picture.solid.all()]
     silhouettes = cut_out[:: max(len(cut_out) // _SILHOUETTES, 1)]
 
+    def known(index: int) -> np.ndarray:
+        if earlier is None:
+            return np.zeros_like(pictures[index].grey)
+        trusted = earlier[index].inverse_depth * earlier[index].trusted
+        return cv2.resize(trusted, pictures[index].frame.camera.size, interpolation=cv2.INTER_NEAREST_EXACT)
+
     def inverse_depth(index: int) -> np.ndarray:
         picture, others = pictures[index], [pictures[other] for other in neighbours[index]]
         planes = _planes(picture.frame, [other.frame for other in others], *ranges[index])
-        return sweep(picture, others, [other for other in silhouettes if other is not picture], planes)
+        sources = [(pictures[other], known(other)) for other in neighbours[index]]
+        return sweep(picture, sources, [other for other in silhouettes if other is not picture], planes)
 
     found = in_threads(inverse_depth, range(len(pictures)), description)
 
@@ -128,4 +146,6 @@ def agrees(frame: Frame, xyz: np.ndarray, other: Picture, inverse_depth: np.ndar
 
 def _without_specks(flags: np.ndarray) -> np.ndarray:
     """Small patches agree by chance."""
-    return cv2.morphologyEx(flags.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
+    opened = cv2.morphologyEx(flags.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    _, patches, stats, _ = cv2.connectedComponentsWithStats(opened, connectivity=4)
+    return (opened > 0) & (stats[:, cv2.CC_STAT_AREA] >= _SPECK * flags.size)[patches]

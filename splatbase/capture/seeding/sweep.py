@@ -5,17 +5,28 @@ import numpy as np
 
 from splatbase.capture.seeding.frames import Frame, Picture
 
-_WINDOW = (5, 5)
+_WINDOW = (3, 3)
 _NOISE_VARIANCE = (1.5 / 255) ** 2
 # Costs are 1 − correlation: 0 for a perfect match and about 1 for a chance one.
 _UNSEEN_COST = 0.7
+_HIDDEN_COST = 0.7
+_IN_FRONT_COST = 0.3
 _EMPTY_COST = 2.0
-_STEP_PENALTY = 0.25
-_JUMP_PENALTY = 3.0
+_STEP_PENALTY = 0.2
+_JUMP_PENALTY = 2.5
+_AD = 2
+_WIDE = 0
+_TOL = 3
 
 
-def sweep(reference: Picture, neighbours: list[Picture], silhouettes: list[Picture], planes: np.ndarray) -> np.ndarray:
-    """[H, W]. `planes` are evenly spaced inverse depths. Nothing is placed where a silhouette shows empty space."""
+def sweep(
+    reference: Picture, neighbours: list[tuple[Picture, np.ndarray]], silhouettes: list[Picture], planes: np.ndarray
+) -> np.ndarray:
+    """[H, W]. `planes` are evenly spaced inverse depths.
+
+    Each neighbour comes with what is known of its own inverse depth (0 where nothing is), which tells where it cannot
+    see and where it sees through. Nothing is placed where a silhouette shows empty space.
+    """
     costs = _matching_costs(reference, neighbours, silhouettes, planes)
     best = _best_plane(_smooth(costs, reference.colour))
     return (planes[0] + best * (planes[1] - planes[0])).astype(np.float32)
@@ -28,16 +39,20 @@ def _homographies(reference: Frame, other: Frame, planes: np.ndarray) -> np.ndar
     return other.matrix @ (turn + planes[:, None, None] * shift) @ np.linalg.inv(reference.matrix)
 
 
-def _warp(values: np.ndarray, homography: np.ndarray, onto: Frame, exact: bool) -> np.ndarray:
-    """Flags are 0 outside the other photo, and also behind its camera."""
-    flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if exact else cv2.INTER_LINEAR)
-    border = cv2.BORDER_CONSTANT if exact else cv2.BORDER_REPLICATE
-    warped = cv2.warpPerspective(values, homography, onto.camera.size, flags=flags, borderMode=border)
-    width, height = onto.camera.size
-    by_x, by_y, offset = homography[2]
-    if exact and min(0, by_x * width) + min(0, by_y * height) + offset <= 0:
-        warped[by_x * np.arange(width) + by_y * np.arange(height)[:, None] + offset <= 0] = 0
-    return warped
+def _warp(values: np.ndarray, homography: np.ndarray, onto: Frame, outside: float | None = None) -> np.ndarray:
+    """Interpolates, or with a value for `outside` takes the nearest pixel."""
+    flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_LINEAR if outside is None else cv2.INTER_NEAREST)
+    border = cv2.BORDER_REPLICATE if outside is None else cv2.BORDER_CONSTANT
+    return cv2.warpPerspective(
+        values, homography, onto.camera.size, flags=flags, borderMode=border, borderValue=outside
+    )
+
+
+def _depth_ratio(homography: np.ndarray, onto: Frame) -> np.ndarray:
+    """[H, W]: each point's depth in the other photo over that in the reference."""
+    by_x, by_y, offset = homography[2].astype(np.float32)
+    x, y = (np.arange(side, dtype=np.float32) for side in onto.camera.size)
+    return by_x * x + (by_y * y + offset)[:, None]
 
 
 def _moments(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,32 +61,47 @@ def _moments(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _matching_costs(
-    reference: Picture, neighbours: list[Picture], silhouettes: list[Picture], planes: np.ndarray
+    reference: Picture, neighbours: list[tuple[Picture, np.ndarray]], silhouettes: list[Picture], planes: np.ndarray
 ) -> np.ndarray:
     """[D, H, W]."""
     frame, grey = reference.frame, reference.grey
     mean, variance = _moments(grey)
-    sources = [(other, other.used.view(np.uint8), _homographies(frame, other.frame, planes)) for other in neighbours]
+    tolerance = float(_TOL * (planes[1] - planes[0]))
+    sources = [
+        (other.grey, np.where(other.used, known, np.float32(-1)), _homographies(frame, other.frame, planes))
+        for other, known in neighbours
+    ]
     voids = [
         (cv2.erode((other.used & ~other.solid).view(np.uint8), None), _homographies(frame, other.frame, planes))
         for other in silhouettes
     ]
     costs = np.empty((len(planes), *grey.shape), np.float32)
     for plane, cost in enumerate(costs):
-        best, second = np.full((2, *grey.shape), _UNSEEN_COST + 0.3, np.float32)
-        for other, used, homographies in sources:
-            warped = _warp(other.grey, homographies[plane], frame, exact=False)
+        best, second = np.full((2, *grey.shape), 1.0, np.float32)
+        in_front = np.zeros(grey.shape, bool)
+        for other_grey, known, homographies in sources:
+            warped = _warp(other_grey, homographies[plane], frame)
             other_mean, other_variance = _moments(warped)
             correlation = (cv2.blur(warped * grey, _WINDOW) - mean * other_mean) / np.sqrt(variance * other_variance)
-            mismatch = 1 - correlation + np.minimum(cv2.absdiff(warped, grey), 0.15) * 2
-            np.copyto(mismatch, _UNSEEN_COST, where=_warp(used, homographies[plane], frame, exact=True) == 0)
+            mismatch = 1 - correlation + np.minimum(cv2.absdiff(warped, grey), 0.15) * _AD
+
+            surface, ratio = _warp(known, homographies[plane], frame, -1), _depth_ratio(homographies[plane], frame)
+            nearer_by = surface * ratio - float(planes[plane])
+            np.copyto(mismatch, _HIDDEN_COST, where=nearer_by > tolerance)
+            np.copyto(mismatch, _UNSEEN_COST, where=(surface < 0) | (ratio <= 0))
+            in_front |= (nearer_by < -tolerance) & (surface > 0) & (ratio > 0)
             # The two best neighbours decide, as the point may be hidden from the others.
             second = np.minimum(second, np.maximum(best, mismatch))
             best = np.minimum(best, mismatch)
-        cost[:] = 0.6 * best + 0.4 * second
+        cost[:] = 0.6 * best + 0.4 * second + np.float32(_IN_FRONT_COST) * in_front
+        if _WIDE:
+            cost[:] = 0.5 * cost + 0.5 * cv2.blur(cost, (_WIDE, _WIDE))
         for void, homographies in voids:
-            np.copyto(cost, _EMPTY_COST, where=_warp(void, homographies[plane], frame, exact=True) > 0)
-    costs[:, ~reference.subject] = 0
+            empty = _warp(void, homographies[plane], frame, 0).view(bool) & (
+                _depth_ratio(homographies[plane], frame) > 0
+            )
+            np.copyto(cost, _EMPTY_COST, where=empty)
+    costs *= reference.subject
     return costs
 
 

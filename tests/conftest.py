@@ -1,0 +1,23 @@
+import pytest
+
+from splatcli.town import TOWNS, write_town
+from tests.runs import train
+
+
+@pytest.fixture(scope="session")
+def town(tmp_path_factory):
+    """18 photos of 64×48, half from the street and half from the air."""
+    folder = tmp_path_factory.mktemp("data") / "town"
+    write_town(folder, TOWNS["tiny"], depth=True)
+    return folder
+
+
+@pytest.fixture(scope="session", params=["dropoutgs", "crossgrad"])
+def method(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def finished(method, town, tmp_path_factory):
+    """A finished trainer of each method. Tests must not change it or its folder."""
+    return train(method, town, tmp_path_factory.mktemp("run"), steps=60)

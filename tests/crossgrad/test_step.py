@@ -1,0 +1,87 @@
+import weakref
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torchjd.aggregation import PCGrad
+
+from crossgrad_ns.exposure import Exposures
+from crossgrad_ns.strategy import GroupDensifier
+from tests.runs import prepare, same_model, train
+
+STILL = {"model__background_color": "black", "model__camera_optimizer__mode": "SO3xR3"}
+
+
+def test_a_step_projects_each_tensors_two_gradients_and_sums_the_poses(town, tmp_path):
+    pipeline = prepare("crossgrad", town, tmp_path, **STILL).pipeline
+    model, opposed = pipeline.model, 0
+    for step in range(5):
+        views = pipeline.datamanager.next_views(step)
+        assert [model.far[batch["image_idx"]] for _, batch in views] == [False, True]
+        separate = []
+        for view in views:
+            model.zero_grad()
+            pipeline.backpropagate(*view, False)
+            separate.append({name: p.grad.flatten() for name, p in model.named_parameters() if p.grad is not None})
+        model.zero_grad()
+        pipeline.compute_gradients(step, False)
+        for name, near in separate[0].items():
+            pair = torch.stack([near, separate[1][name]]).double()
+            expected = pair.sum(0) if "pose" in name else PCGrad()(pair)
+            opposed += pair[0] @ pair[1] < 0
+            actual = model.get_parameter(name).grad.flatten().double()
+            torch.testing.assert_close(actual, expected, rtol=0, atol=1e-5 * float(pair.abs().max()))
+    assert opposed > 0
+
+
+def test_both_views_feed_densification_and_one_graph_lives_at_a_time(town, tmp_path):
+    pipeline = prepare("crossgrad", town, tmp_path).pipeline
+    render, earlier = pipeline.model.render_for_training, []
+
+    def watched(*args):
+        assert all(splats() is None for splats in earlier)
+        result = render(*args)
+        earlier.append(weakref.ref(result[0]))
+        return result
+
+    pipeline.model.render_for_training = watched
+    pipeline.compute_gradients(0, False)
+    assert len(earlier) == 2
+    assert all(pipeline.model.strategy_state["count" + group].any() for group in ("near", "far"))
+
+
+def test_a_minority_can_trigger_growth():
+    state = {"grad2dnear": torch.tensor([9.0, 9]), "countnear": torch.tensor([9.0, 9])}
+    state |= {"grad2dfar": torch.tensor([5.0, 0]), "countfar": torch.tensor([1.0, 0])}
+    assert GroupDensifier().mean_gradient(state).tolist() == [5, 1]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"data__pairing": "single"},
+        {"data__pairing": "random"},
+        {"model__densify_by_pixels": True},
+        {"model__reconciler": "cagrad"},
+    ],
+)
+def test_options_train(town, tmp_path, settings):
+    assert train("crossgrad", town, tmp_path, 60, **settings).history.rows[-1]["psnr"] > 15
+
+
+def test_diagnostics_reach_tensorboard_and_change_nothing(town, tmp_path, monkeypatch):
+    monkeypatch.setattr("nerfstudio.utils.writer.EVENT_WRITERS", writers := [])
+    logged = train("crossgrad", town, tmp_path / "logged", 12, vis="tensorboard", pipeline__steps_per_variance=5)
+    writers.pop().tb_writer.close()
+    tags = EventAccumulator(str(logged.base_dir)).Reload().Tags()["scalars"]
+    for ending in ("cosine/means", "conflict_rate/opacities", "Variance/between", "Variance/within"):
+        assert any(tag.endswith(ending) for tag in tags)
+    assert same_model(logged.pipeline.model, train("crossgrad", town, tmp_path / "plain", 12).pipeline.model)
+
+
+def test_gains_follow_exposure_and_average_to_one():
+    exposures, render = Exposures([False] * 3), torch.full((4, 4, 3), 0.4)
+    for _ in range(10):
+        for index, exposure in enumerate([0.8, 1.0, 1.25]):
+            exposures.follow(index, 1.1 * exposure * render, render)
+    assert [float(exposures.gain(index)[0]) for index in range(3)] == pytest.approx([0.8, 1.0, 1.25], rel=0.03)

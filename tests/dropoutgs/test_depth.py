@@ -1,0 +1,61 @@
+import pytest
+import torch
+
+from dropoutgs_ns import depth
+from splatbase.render import project
+from tests.render.oracle import random_scene
+from tests.runs import prepare
+
+
+def maps(seed):
+    generator = torch.Generator().manual_seed(seed)
+    rendered, prior, chance = 1 + torch.rand(3, 23, 30, generator=generator)
+    return rendered, prior, chance > 1.2
+
+
+def patch_by_patch(values, known, patch):
+    local, overall, spread = torch.zeros_like(values), torch.zeros_like(values), values[known].std(correction=0)
+    for top in range(0, len(values), patch):
+        for left in range(0, values.shape[1], patch):
+            inside = torch.zeros_like(known)
+            inside[top : top + patch, left : left + patch] = True
+            found = values[inside & known]
+            local[inside & known] = (found - found.mean()) / (found.std(correction=0) + 0.01 * spread)
+            overall[inside & known] = (found - found.mean()) / spread
+    return local, overall
+
+
+@pytest.mark.parametrize("patch", [5, 8, 17])
+def test_the_loss_follows_its_definition(patch):
+    rendered, prior, known = maps(patch)
+    ours, theirs = (patch_by_patch(values, known, patch) for values in (rendered, prior))
+    local, overall = ((a - b)[(a - b).abs() > 0.3].square().mean() for a, b in zip(ours, theirs, strict=True))
+    assert depth.depth_loss(rendered, prior, known, patch, 0.3) == pytest.approx(0.1 * local + overall, rel=1e-4)
+
+
+@pytest.mark.parametrize("case", ["scaled and shifted", "nothing known", "flat"])
+def test_nothing_to_learn_gives_zero_and_a_finite_gradient(case):
+    rendered, prior, known = maps(0)
+    rendered = torch.ones_like(prior) if case == "flat" else rendered
+    known = known & (case != "nothing known")
+    loss = depth.depth_loss(rendered.requires_grad_(), 700 * rendered.detach() + 3, known, 5, 0.05)
+    assert loss == 0 and torch.autograd.grad(loss, rendered)[0].isfinite().all()
+
+
+@pytest.mark.parametrize(("variant", "moved"), [(depth.hard, "means"), (depth.soft, "opacities")])
+def test_each_pass_moves_one_parameter(variant, moved):
+    gaussians, view = random_scene(0)
+    for tensor in vars(gaussians).values():
+        tensor.requires_grad_()
+    project(variant(gaussians), view, 0).composite(torch.zeros(3), depth=True).depth.sum().backward()
+    assert [name for name, tensor in vars(gaussians).items() if tensor.grad is not None] == [moved]
+
+
+def test_the_term_is_on_only_with_maps_and_knows_depth_from_disparity(town, tmp_path):
+    def term(name, **settings):
+        trainer = prepare("dropoutgs", town, tmp_path / name, model__depth_patch_sizes=[17, 17], **settings)
+        return sum(trainer.pipeline.compute_gradients(step, False)[0].get("depth_loss", 0) for step in range(8))
+
+    assert term("without") == 0
+    right, wrong = (term(kind, data__depth_folder="depth", model__depth_kind=kind) for kind in ("depth", "disparity"))
+    assert 0 < right < wrong
