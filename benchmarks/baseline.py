@@ -19,7 +19,7 @@ from splatbase.densify import Densifier, Optimizers, Parameters, State
 from splatbase.host.datamanager import SplatDatamanagerConfig
 from splatbase.host.flags import STOCK_STEPS, Run
 from splatbase.host.model import SplatModel
-from splatbase.host.model_config import SplatModelConfig
+from splatbase.host.model_config import GAUSSIAN_LIMIT, SplatModelConfig
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.pipeline import SplatPipelineConfig
 from splatbase.host.trainer_config import SplatTrainerConfig
@@ -59,7 +59,11 @@ class BaselineModelConfig(SplatModelConfig):
     def defaults(self, run: Run) -> dict[str, Any]:
         stock = SplatfactoModelConfig()
         stretched = {name: run.share(getattr(stock, name) / STOCK_STEPS) for name in _STRETCHED}
-        return stretched | {name: getattr(stock, name) for name in _KEPT} | {"opacity_decay": 0.0}
+        return (
+            stretched
+            | {name: getattr(stock, name) for name in _KEPT}
+            | {"opacity_decay": 0.0, "max_gaussians": GAUSSIAN_LIMIT}
+        )
 
 
 @dataclass

@@ -29,7 +29,7 @@ method = MethodSpecification(
         method_name="crossgrad",
         pipeline=CrossGradPipelineConfig(datamanager=CrossGradDatamanagerConfig(), model=CrossGradModelConfig()),
         optimizers=optimizer_groups(
-            features_dc=0.005, features_rest=0.005 / 20, opacities=0.05, scales=0.01, quats=0.002
+            features_dc=0.005, features_rest=0.005 / 20, opacities=0.05, scales=0.015, quats=0.004
         ),
     ),
     description="CrossGrad-GS: Gaussian splats from near and far cameras together, with or without a GPU.",

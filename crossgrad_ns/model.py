@@ -15,7 +15,7 @@ from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
 from splatbase.host.flags import Run
 from splatbase.host.model import SplatModel, reduce_batch
-from splatbase.host.model_config import SplatModelConfig
+from splatbase.host.model_config import SplatModelConfig, gaussian_budget
 from splatbase.host.photos import Batch
 from splatbase.render import Gaussians, Image, Splats
 
@@ -33,6 +33,8 @@ class CrossGradModelConfig(SplatModelConfig):
     """Weight a view's densification gradient by the pixels that the Gaussian covers in it (Pixel-GS)."""
     compensate_exposure: bool = True
     """Allow each training photo its own exposure and white balance."""
+    densify_grad_thresh: float = 0.0015
+    """Gaussians whose mean gradient on screen is above this are split or duplicated."""
     cull_alpha_thresh: float = 0.02
     """Fainter Gaussians are removed."""
     num_downscales: int = 1
@@ -46,6 +48,7 @@ class CrossGradModelConfig(SplatModelConfig):
             "sh_degree_interval": run.share(0.2),
             "stop_split_at": run.share(0.6),
             "opacity_decay": min(0.005 * run.steps, 10.0),
+            "max_gaussians": gaussian_budget(run, pixels_each=20),
             "stop_screen_size_at": 0,
             "densify_size_thresh": 0.005 * run.scene_depth,
             "cull_scale_thresh": 5 * run.scene_depth,

@@ -52,7 +52,7 @@ class Panel(torch.nn.Module):
         )
 
     def colours(self, sample_gradients: Callable[[bool, int], Iterator[list[Tensor]]], state: Any) -> Tensor | None:
-        """Each Gaussian's colour if the view of gradients is on. Called for each frame; recomputed for a new `state`."""
+        """Each Gaussian's colour if the view of gradients is on. They are recomputed only for a new `state`."""
         if self.rate.gui_handle is not None and self.rate.value != (rate := f"{self._conflict_rate():.0%}"):
             self.rate.value = rate
         if self.show.value == "picture":

@@ -64,7 +64,7 @@ def mgda(gram: Tensor) -> Tensor:
 
 
 def cagrad(gram: Tensor) -> Tensor:
-    """The direction within a ball round the mean that helps the worse-off view most (Liu et al. 2021), in closed form."""
+    """The direction near the mean that helps the worse-off view most (Liu et al. 2021), in closed form."""
     radius = _CAGRAD_RADIUS * gram.sum(dim=(-2, -1)).clamp_min(0).sqrt() / 2
     nearest, apart = _nearest_to_zero(gram)
     height = (gram[..., 1, 1] - apart * nearest**2).clamp_min(0).sqrt()

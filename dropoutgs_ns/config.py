@@ -1,5 +1,6 @@
 """`ns-train dropoutgs`."""
 
+import math
 from dataclasses import dataclass
 
 from nerfstudio.plugins.types import MethodSpecification
@@ -7,7 +8,7 @@ from nerfstudio.plugins.types import MethodSpecification
 from dropoutgs_ns.model import DropoutGSModelConfig
 from splatbase.capture.capture import Capture
 from splatbase.host.datamanager import SplatDatamanagerConfig
-from splatbase.host.flags import Run
+from splatbase.host.flags import STOCK_STEPS, Run
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.pipeline import SplatPipelineConfig
 from splatbase.host.trainer_config import SplatTrainerConfig
@@ -15,11 +16,14 @@ from splatbase.host.trainer_config import SplatTrainerConfig
 
 @dataclass
 class DropoutGSConfig(SplatTrainerConfig):
+    means_decay = 0.05
+
     def default_steps(self, capture: Capture) -> int:
-        return 1000
+        size = math.sqrt(capture.train_pixels / len(capture.train) / 190_000)
+        return min(int(round((400 + 100 * len(capture.train)) * max(size, 1), -2)), STOCK_STEPS)
 
     def means_lr(self, run: Run) -> float:
-        return 5e-4 * run.scene_depth
+        return 1e-3 * run.scene_depth * min(math.sqrt(700 / run.steps), 1)
 
 
 method = MethodSpecification(

@@ -18,7 +18,7 @@ from dropoutgs_ns.strategy import EdgeSplitting
 from splatbase.errors import Refusal
 from splatbase.host.flags import FROM_ZERO, THRESHOLD, Range, Run
 from splatbase.host.model import SplatModel, reduce_batch
-from splatbase.host.model_config import SplatModelConfig
+from splatbase.host.model_config import SplatModelConfig, gaussian_budget
 from splatbase.host.photos import Batch, BudgetedCache
 from splatbase.render import Image, Splats, View
 
@@ -40,9 +40,9 @@ class DropoutGSModelConfig(SplatModelConfig):
     """The weight of the dropout loss; 0 skips the second render. By default it falls as photos are added."""
     rdr_detach: bool = False
     """Whether the full render is a fixed target of the dropout loss."""
-    edge_threshold: float = 0.005
+    edge_threshold: float = 0.001
     """Large Gaussians with at least this edge score are split; inf turns that off."""
-    edge_min_radius: float = 12.0
+    edge_min_radius: float = 16.0
     """The radius on screen, in pixels at three standard deviations, from which a Gaussian counts as large."""
     edge_start: int | None = None
     """The step at which edge-guided splitting starts. Stretches with the run."""
@@ -60,7 +60,7 @@ class DropoutGSModelConfig(SplatModelConfig):
     """The highest degree of spherical harmonics, from 0 to 3."""
     num_downscales: int = 1
     """Training starts at 1/2^n of the resolution."""
-    cull_alpha_thresh: float = 0.005
+    cull_alpha_thresh: float = 0.02
     """Fainter Gaussians are removed."""
     ssim_lambda: float = 0.4
     """The share of SSIM in the loss."""
@@ -69,16 +69,18 @@ class DropoutGSModelConfig(SplatModelConfig):
         return {
             "warmup_length": run.share(0.1),
             "refine_every": run.share(0.05),
-            "resolution_schedule": run.share(0.3),
+            "resolution_schedule": run.share(0.45),
             "sh_degree_interval": run.share(0.2),
             "stop_split_at": run.share(0.7),
+            "max_gaussians": gaussian_budget(run, pixels_each=2),
             "stop_screen_size_at": 0,
             "densify_size_thresh": 0.003 * run.scene_depth,
             "cull_scale_thresh": 0.5 * run.scene_depth,
             "dropout_rate": 0.4 if self.dropout == "rdr" else 0.2,
-            "rdr_weight": 0.2,
-            "opacity_decay": min(0.03 * run.steps, 20.0),
-            "edge_start": run.share(0.3),
+            "rdr_weight": 0.2 * min(8 / run.photos, 1),
+            # Per step it must stay well below the opacities' learning rate, or they all fade.
+            "opacity_decay": min(0.025 * run.steps, 48 / max(run.photos, 3)),
+            "edge_start": run.share(0.45),
             "soft_depth_start": run.share(1 / 6),
         }
 

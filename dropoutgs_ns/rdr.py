@@ -12,10 +12,10 @@ def draw_survivors(count: int, rate: float, device: torch.device, generator: tor
 
 
 def rdr_loss(
-    full: Tensor, thinned: Tensor, ssim_weight: float = 0.2, detach: bool = True, weight: float = 1.0
+    full: Tensor, thinned: Tensor, ssim_weight: float = 0.2, detach: bool = False, weight: float = 1.0
 ) -> Tensor:
     """L1 + SSIM between two [H, W, 3] renders. As they differ only where a Gaussian was dropped, so does the gradient.
 
-    The paper calls the full render the target, so it gets no gradient unless `detach` is off, as in the authors' code.
+    Both get a gradient, as in the authors' code, unless `detach` makes the full render the paper's fixed target.
     """
     return photometric_loss(thinned, full.detach() if detach else full, ssim_weight, weight)

@@ -26,8 +26,9 @@ def run_demo(folder: Path, steps: int) -> None:
     rows = []
     for method, task, flags in (("crossgrad", "street and air", []), ("dropoutgs", "6 street photos", only_street)):
         run = folder / "runs" / method / timestamp
-        _run("train", method, "--data", town, "--output-dir", folder, "--experiment-name", "runs", "--timestamp", timestamp,
-             "--max-num-iterations", steps, "--pipeline.model.lpips-net", "none", *flags)  # fmt: skip
+        _run("train", method, "--data", town, "--output-dir", folder, "--experiment-name", "runs",
+             "--timestamp", timestamp, "--max-num-iterations", steps,
+             "--pipeline.model.lpips-net", "none", *flags)  # fmt: skip
         _run("eval", "--load-config", run / "config.yml", "--output-path", run / "scores.json",
              "--render-output-path", run / "held-out")  # fmt: skip
         psnr = json.loads((run / "scores.json").read_bytes())["results"]["psnr"]

@@ -79,3 +79,7 @@ class Capture:
     """Each photo's group by its name, for methods that group them."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told about how the folder was read."""
+
+    @property
+    def train_pixels(self) -> int:
+        return sum(photo.camera.width * photo.camera.height for photo in self.train)

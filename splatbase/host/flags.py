@@ -16,6 +16,8 @@ class Run:
 
     steps: int
     photos: int
+    pixels: int
+    """Of all training photos together."""
     scene_depth: float
     """The typical distance from a training camera to what it sees, in scene units."""
 

@@ -35,7 +35,9 @@ class SplatModel(SplatfactoModel):
     total_steps = 1
 
     def populate_modules(self) -> None:
-        fill_unset(self.config, self.config.defaults(Run(STOCK_STEPS, self.num_train_data, scene_depth=1.0)))
+        fill_unset(
+            self.config, self.config.defaults(Run(STOCK_STEPS, self.num_train_data, self.num_train_data * 10**6, 1.0))
+        )
         metadata = self.kwargs.get("metadata", {})
         # One Gaussian stands in until the trainer plants the seeds or a checkpoint is loaded.
         xyz, rgb = self.seed_points or (torch.zeros(1, 3), torch.zeros(1, 3))

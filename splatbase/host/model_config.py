@@ -12,6 +12,10 @@ from splatbase.render import MAX_SH_DEGREE
 GAUSSIAN_LIMIT = 50_000_000
 
 
+def gaussian_budget(run: Run, pixels_each: float) -> int:
+    return min(max(round(run.pixels / pixels_each), 100_000), 5_000_000)
+
+
 @dataclass
 class SplatModelConfig(SplatfactoModelConfig):
     """Splatfacto's flags. Those that default to None are set from the run's length and the scene's depth."""
@@ -37,8 +41,8 @@ class SplatModelConfig(SplatfactoModelConfig):
     """Larger Gaussians are removed. Grows with the scene's depth."""
     random_scale: float | None = None  # type: ignore[assignment]
     """With random-init, start in a cube of this size instead of inside what the cameras see."""
-    max_gaussians: int = 5_000_000
-    """The model never has more Gaussians than this."""
+    max_gaussians: int | None = None
+    """The model never has more Gaussians than this. By default it grows with the photos' pixels, up to 5 million."""
     opacity_decay: float | None = None
     """Over the whole run, opacities are pulled down by this many factors of e, so that unneeded Gaussians fade."""
     lpips_net: Literal["alex", "vgg", "none"] = "alex"

@@ -218,7 +218,7 @@ class SplatTrainerConfig(TrainerConfig):
     def _fill_defaults(self, capture: Capture, scene_depth: float) -> None:
         fill_unset(self, {"max_num_iterations": self.default_steps(capture)})
         assert self.max_num_iterations is not None
-        run = Run(self.max_num_iterations, len(capture.train), scene_depth)
+        run = Run(self.max_num_iterations, len(capture.train), capture.train_pixels, scene_depth)
         # Scoring a photo takes about as long as a step, and should stay a small part of the run.
         scoring_interval = max(run.share(0.1), 30 * len(capture.held_out))
         fill_unset(

@@ -26,7 +26,7 @@ def check_device(device: torch.device) -> None:
 def project(
     gaussians: Gaussians, view: View, sh_degree: int, antialiased: bool = False, opacity_factor: Tensor | None = None
 ) -> Splats:
-    """Activates, projects, colours, culls and sorts. `opacity_factor` ([N]) multiplies opacities and gets no gradient."""
+    """Activates, projects, colours, culls and sorts. `opacity_factor` ([N]) scales opacities, as a constant."""
     if not 0 <= sh_degree <= MAX_SH_DEGREE:
         raise Refusal(f"SH degree {sh_degree} is not supported: it must lie between 0 and {MAX_SH_DEGREE}.")
     if gaussians.features_rest.shape[1] < (sh_degree + 1) ** 2 - 1:

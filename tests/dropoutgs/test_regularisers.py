@@ -85,8 +85,8 @@ def test_only_large_gaussians_on_edges_are_split(threshold, start, split):
     photo = (torch.arange(100) >= 50).float()[None, :, None].expand(100, 100, 3)
     splats = project(gaussians, VIEW, 0)
     strategy = EdgeSplitting(
-        edge_views=lambda: [(splats, edge_strength(photo))], edge_threshold=threshold, edge_min_radius=8, edge_start=start,
-        grow_grad2d=math.inf, refine_start_iter=0, refine_every=10,
+        edge_views=lambda: [(splats, edge_strength(photo))], edge_threshold=threshold, edge_min_radius=8,
+        edge_start=start, grow_grad2d=math.inf, refine_start_iter=0, refine_every=10,
     )  # fmt: skip
     state = strategy.initialize_state()
     image = splats.composite(torch.zeros(3))

@@ -10,7 +10,6 @@ from splatbase.capture.seeding.frames import Picture
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.capture.seeding.stereo import (
     DepthMap,
-    agrees,
     coarse_depth_maps,
     fine_depth_maps,
     inverse_ranges,
@@ -20,14 +19,12 @@ from splatbase.errors import Refusal
 FEW_PHOTOS = 12
 _MOST_SEEDS = 500_000
 _OPACITY = 0.5
-_RADIUS = 1.0  # of the spacing
-_SPACING = 2
-_DEDUPE = 0
-_MARGIN = 0.25
+_SPACING = 2  # pixels between seeds, and their standard deviation
+_MARGIN = 0.25  # of a photo's longer side, continued beyond its border
 _MARGIN_STEP = 4
-_SMEAR = 2.0
-_SMEAR_CAP = 0.1
-_OWN = 0.5
+# A guessed depth's relative doubt grows by this much over a photo's longer side, away from the nearest match.
+_DOUBT_GROWTH = 5.0
+_MOST_DOUBT = 0.2
 
 
 def stereo_seeds(capture: Capture) -> Seeds:
@@ -35,7 +32,7 @@ def stereo_seeds(capture: Capture) -> Seeds:
     coarse = coarse_depth_maps(pictures)
     maps, ranges = fine_depth_maps(pictures, coarse), inverse_ranges(coarse)
     dense = in_threads(lambda index: _dense(maps[index], np.mean(ranges[index])), range(len(maps)), "Filling holes")
-    parts = in_threads(lambda index: _surface(dense, index), range(len(dense)), "Placing seeds")
+    parts = list(map(_surface, dense))
     if not capture.has_alpha:
         parts += [_surroundings(dense, index) for index in range(len(dense))]
     xyz, rgb, radius, smear = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -82,21 +79,18 @@ def _dense(found: DepthMap, typical: float) -> DepthMap:
     if not trusted.any():
         inverse_depth[:] = typical
     elif picture.solid.all():  # silhouettes bound a sweep's depths better than neighbouring pixels do
-        inverse_depth = _OWN * inverse_depth + (1 - _OWN) * fill_holes(inverse_depth, trusted, picture.colour)
+        # The sweep's own guess and the filling err differently, so their mean is better than either.
+        inverse_depth = (inverse_depth + fill_holes(inverse_depth, trusted, picture.colour)) / 2
     return DepthMap(picture, inverse_depth, trusted, found.neighbours)
 
 
-def _surface(maps: list[DepthMap], index: int) -> tuple[np.ndarray, ...]:
-    """Positions, colours and radii for a photo's pixels, but for those that an earlier photo has seeded."""
-    found = maps[index]
-    frame, depths = found.picture.frame, 1 / found.inverse_depth
-    xyz, new = frame.unproject_map(depths), found.picture.subject.copy()
-    for other in found.neighbours:
-        if other < index:
-            new &= ~agrees(frame, xyz, maps[other].picture, maps[other].inverse_depth, _DEDUPE)
+def _surface(found: DepthMap) -> tuple[np.ndarray, ...]:
+    """Positions, colours, radii and smears. A seed of doubtful depth is drawn out along its ray, to blur in new views."""
+    frame, depths, subject = found.picture.frame, 1 / found.inverse_depth, found.picture.subject
+    xyz = frame.unproject_map(depths)
     from_trusted = cv2.distanceTransform((~found.trusted).view(np.uint8), cv2.DIST_L2, 3) / max(frame.camera.size)
-    smear = (xyz - frame.position) * np.minimum(_SMEAR * from_trusted, _SMEAR_CAP)[..., None]
-    return xyz[new], found.picture.colour[new], _RADIUS * depths[new] / frame.camera.fx, smear[new]
+    smear = (xyz - frame.position) * np.minimum(_DOUBT_GROWTH * from_trusted, _MOST_DOUBT)[..., None]
+    return xyz[subject], found.picture.colour[subject], depths[subject] / frame.camera.fx, smear[subject]
 
 
 def _surroundings(maps: list[DepthMap], index: int) -> tuple[np.ndarray, ...]:
@@ -116,5 +110,5 @@ def _surroundings(maps: list[DepthMap], index: int) -> tuple[np.ndarray, ...]:
     unseen = (beyond > 0) & frame.look_up(found.picture.subject, pixels)
     for other in maps:
         unseen[unseen] = ~other.picture.frame.project(xyz[unseen])[2]
-    radius = _RADIUS * _MARGIN_STEP * depths / frame.camera.fx
+    radius = _MARGIN_STEP * depths / frame.camera.fx
     return xyz[unseen], chosen[unseen, :3].round().astype(np.uint8), radius[unseen], np.zeros_like(xyz[unseen])

@@ -4,12 +4,11 @@ import cv2
 import numpy as np
 
 _COLOUR_SCALE = 6
-_SLOPE = 1.0
-_FLOOR = 1e-3
+_LEAST_LIKENESS = 1e-3
 
 
 def fill_holes(values: np.ndarray, known: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    """Continues the known inverse depths into the holes, along their slopes, and mostly within patches of one colour."""
+    """Continues the known inverse depths into the holes, along their slopes and within patches of one colour."""
     from scipy import sparse
     from scipy.sparse.linalg import spsolve
 
@@ -20,8 +19,10 @@ def fill_holes(values: np.ndarray, known: np.ndarray, colour: np.ndarray) -> np.
     second = np.concatenate([number[:, 1:].ravel(), number[1:].ravel()])
     pick = sparse.eye_array(values.size, format="csr")
     steps = (pick[second] - pick[first]).tocsc()
-    likeness = np.exp(-np.abs(steps @ colour.reshape(-1, 3).astype(float)).mean(axis=1) / _COLOUR_SCALE) + _FLOOR
-    slopes = np.concatenate([_slopes(values, known).ravel(), _slopes(values.T, known.T).T.ravel()]) * _SLOPE
+    likeness = (
+        np.exp(-np.abs(steps @ colour.reshape(-1, 3).astype(float)).mean(axis=1) / _COLOUR_SCALE) + _LEAST_LIKENESS
+    )
+    slopes = np.concatenate([_slopes(values, known).ravel(), _slopes(values.T, known.T).T.ravel()])
 
     holes, filled = ~known.ravel(), values.flatten()
     weighted = steps[:, holes].T @ sparse.diags_array(likeness)

@@ -16,8 +16,6 @@ _COARSE_SIDE = 128
 _NEIGHBOURS = 4
 _SILHOUETTES = 8
 _MOST_PLANES = 160
-_LEVELS = (2, 1)
-_SPECK = 0
 _SAME_PLACE = 1e-4  # in scene units, where the cameras span about 2
 
 
@@ -48,11 +46,9 @@ def coarse_depth_maps(pictures: list[Picture]) -> list[DepthMap]:
 
 def fine_depth_maps(pictures: list[Picture], coarse: list[DepthMap]) -> list[DepthMap]:
     """At half size first, so that at full size it is known which photo sees what."""
-    neighbours, ranges, maps = [found.neighbours for found in coarse], inverse_ranges(coarse), None
-    for factor in _LEVELS:
-        scaled = [picture.reduced(max(max(picture.frame.camera.size) // factor, _COARSE_SIDE)) for picture in pictures]
-        maps = _match(scaled, neighbours, ranges, maps, "Matching photos")
-    return maps
+    neighbours, ranges = [found.neighbours for found in coarse], inverse_ranges(coarse)
+    halves = [picture.reduced(max(max(picture.frame.camera.size) // 2, _COARSE_SIDE)) for picture in pictures]
+    return _match(pictures, neighbours, ranges, _match(halves, neighbours, ranges, None, "Matching"), "Refining")
 
 
 def inverse_ranges(maps: list[DepthMap]) -> list[tuple[float, float]]:
@@ -129,23 +125,21 @@ def _match(
         xyz = picture.frame.unproject_map(1 / found[index])
         agreed = np.zeros_like(picture.subject)
         for other in neighbours[index]:
-            agreed |= agrees(picture.frame, xyz, pictures[other], found[other], tolerance=1.0)
+            agreed |= _agrees(picture.frame, xyz, pictures[other], found[other])
         return DepthMap(picture, found[index], _without_specks(agreed & picture.subject), neighbours[index])
 
     return in_threads(cross_checked, range(len(pictures)), "Cross-checking")
 
 
-def agrees(frame: Frame, xyz: np.ndarray, other: Picture, inverse_depth: np.ndarray, tolerance: float) -> np.ndarray:
-    """Whether the other photo's map puts each point where `frame` sees it, to within so many pixels."""
+def _agrees(frame: Frame, xyz: np.ndarray, other: Picture, inverse_depth: np.ndarray) -> np.ndarray:
+    """Whether the other photo's map puts each point where `frame` sees it, to within a pixel."""
     pixels, depths, inside = other.frame.project(xyz)
     other_depths = 1 / other.frame.look_up(inverse_depth, pixels)
     theirs = other.frame.position + (xyz - other.frame.position) * (other_depths / np.maximum(depths, 1e-9))[..., None]
     error = np.linalg.norm(frame.project(theirs)[0] - frame.project(xyz)[0], axis=-1)
-    return inside & other.frame.look_up(other.subject, pixels) & (error < tolerance)
+    return inside & other.frame.look_up(other.subject, pixels) & (error < 1)
 
 
 def _without_specks(flags: np.ndarray) -> np.ndarray:
     """Small patches agree by chance."""
-    opened = cv2.morphologyEx(flags.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-    _, patches, stats, _ = cv2.connectedComponentsWithStats(opened, connectivity=4)
-    return (opened > 0) & (stats[:, cv2.CC_STAT_AREA] >= _SPECK * flags.size)[patches]
+    return cv2.morphologyEx(flags.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0

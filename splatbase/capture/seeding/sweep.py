@@ -9,14 +9,11 @@ _WINDOW = (3, 3)
 _NOISE_VARIANCE = (1.5 / 255) ** 2
 # Costs are 1 − correlation: 0 for a perfect match and about 1 for a chance one.
 _UNSEEN_COST = 0.7
-_HIDDEN_COST = 0.7
 _IN_FRONT_COST = 0.3
 _EMPTY_COST = 2.0
 _STEP_PENALTY = 0.2
 _JUMP_PENALTY = 2.5
-_AD = 2
-_WIDE = 0
-_TOL = 3
+_SAME_SURFACE = 3  # planes apart
 
 
 def sweep(
@@ -66,7 +63,7 @@ def _matching_costs(
     """[D, H, W]."""
     frame, grey = reference.frame, reference.grey
     mean, variance = _moments(grey)
-    tolerance = float(_TOL * (planes[1] - planes[0]))
+    tolerance = float(_SAME_SURFACE * (planes[1] - planes[0]))
     sources = [
         (other.grey, np.where(other.used, known, np.float32(-1)), _homographies(frame, other.frame, planes))
         for other, known in neighbours
@@ -83,19 +80,16 @@ def _matching_costs(
             warped = _warp(other_grey, homographies[plane], frame)
             other_mean, other_variance = _moments(warped)
             correlation = (cv2.blur(warped * grey, _WINDOW) - mean * other_mean) / np.sqrt(variance * other_variance)
-            mismatch = 1 - correlation + np.minimum(cv2.absdiff(warped, grey), 0.15) * _AD
+            mismatch = 1 - correlation + np.minimum(cv2.absdiff(warped, grey), 0.15) * 2
 
             surface, ratio = _warp(known, homographies[plane], frame, -1), _depth_ratio(homographies[plane], frame)
             nearer_by = surface * ratio - float(planes[plane])
-            np.copyto(mismatch, _HIDDEN_COST, where=nearer_by > tolerance)
-            np.copyto(mismatch, _UNSEEN_COST, where=(surface < 0) | (ratio <= 0))
+            np.copyto(mismatch, _UNSEEN_COST, where=(nearer_by > tolerance) | (surface < 0) | (ratio <= 0))
             in_front |= (nearer_by < -tolerance) & (surface > 0) & (ratio > 0)
             # The two best neighbours decide, as the point may be hidden from the others.
             second = np.minimum(second, np.maximum(best, mismatch))
             best = np.minimum(best, mismatch)
         cost[:] = 0.6 * best + 0.4 * second + np.float32(_IN_FRONT_COST) * in_front
-        if _WIDE:
-            cost[:] = 0.5 * cost + 0.5 * cv2.blur(cost, (_WIDE, _WIDE))
         for void, homographies in voids:
             empty = _warp(void, homographies[plane], frame, 0).view(bool) & (
                 _depth_ratio(homographies[plane], frame) > 0

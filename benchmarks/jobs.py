@@ -1,0 +1,106 @@
+"""Running a benchmark's trainings side by side, each on one core, and keeping each result as it arrives."""
+
+import contextlib
+import hashlib
+import json
+import multiprocessing
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from splatbase.atomic import replacing
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    method: str
+    data: Path
+    flags: str = ""
+    lpips: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.data.name} {self.flags}".strip()
+
+    def result_path(self, folder: Path) -> Path:
+        return folder / f"{self.data.name}-{self.method}-{hashlib.sha256(str(self).encode()).hexdigest()[:10]}.json"
+
+
+def run_jobs(jobs: Iterable[Job], folder: Path, workers: int) -> dict[Job, Result]:
+    """Jobs that have a result in `folder` are not run again. With no workers, only those are returned."""
+    unique = list(dict.fromkeys(jobs))
+    pending = [job for job in unique if not job.result_path(folder).exists()]
+    if pending and workers:
+        os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["benchmarks.baseline", "benchmarks.launch"])
+        with context.Pool(workers, maxtasksperchild=1) as pool:
+            for number, line in enumerate(pool.imap_unordered(partial(_run, folder=folder), pending), start=1):
+                print(f"[{number}/{len(pending)}] {line}", flush=True)
+    paths = {job: job.result_path(folder) for job in unique}
+    return {job: json.loads(path.read_bytes()) for job, path in paths.items() if path.exists()}
+
+
+def _run(job: Job, folder: Path) -> str:
+    import torch
+
+    from benchmarks.launch import ready_trainer
+    from splatbase.host import scoring
+    from splatbase.metrics import Lpips
+
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
+        flags = [
+            "--data",
+            job.data,
+            "--output-dir",
+            scratch,
+            "--vis",
+            "none",
+            "--steps-per-save",
+            0,
+            *job.flags.split(),
+        ]
+        # Processor time, so that other work on the machine does not count.
+        started = time.process_time()
+        try:
+            trainer = ready_trainer(job.method, flags)
+            add, curve = trainer.history.add, []
+
+            def add_with_time(step: int, scores: dict[str, Any]) -> None:
+                add(step, scores)
+                curve.extend([(time.process_time() - started, scores["psnr"])] if "psnr" in scores else [])
+
+            trainer.history.add = add_with_time
+            trainer.train()
+        except SystemExit as refusal:  # a pool would wait for ever on a worker that exits
+            raise RuntimeError(f"{job}: {refusal}") from None
+    pipeline = trainer.pipeline
+    lpips = Lpips("vgg", torch.device(pipeline.device)) if job.lpips else None
+    comparisons = scoring.compare_all(pipeline.model, pipeline.datamanager.held_out_photos)
+    by_photo = {
+        pipeline.datamanager.capture.held_out[index].name: scoring.score(one) | scoring.score_as_papers(one, lpips)
+        for index, one in comparisons
+    }
+    result = scoring.summarise(by_photo, {}) | {"steps": trainer.steps_done, "gaussians": pipeline.model.num_points}
+    details = {"job": str(job), "seconds": curve[-1][0], "curve": curve, "photos": by_photo}
+    with replacing(job.result_path(folder)) as file:
+        file.write(json.dumps(result | details).encode())
+    return f"{job}: {result['psnr']:.2f} dB, {result['gaussians']:,} Gaussians, {details['seconds']:.0f} s"
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    print(f"\n### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+
+
+def mean_of(results: dict[Job, Result], jobs: Sequence[Job], key: str, digits: int = 2) -> str:
+    """A dash until every job has run."""
+    values = [results.get(job, {}).get(key) for job in jobs]
+    return "–" if None in values else f"{sum(values) / len(values):,.{digits}f}"  # type: ignore[arg-type]
