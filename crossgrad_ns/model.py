@@ -43,7 +43,7 @@ class CrossGradModelConfig(SplatModelConfig):
     def defaults(self, run: Run) -> dict[str, Any]:
         return {
             "warmup_length": run.share(0.03),
-            "refine_every": min(run.share(1 / 30), max(100, run.photos // 2)),
+            "refine_every": min(max(run.share(1 / 30), 10), max(100, run.photos // 2)),
             "resolution_schedule": run.share(0.2),
             "sh_degree_interval": run.share(0.2),
             "stop_split_at": run.share(0.6),

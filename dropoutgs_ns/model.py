@@ -68,7 +68,7 @@ class DropoutGSModelConfig(SplatModelConfig):
     def defaults(self, run: Run) -> dict[str, Any]:
         return {
             "warmup_length": run.share(0.1),
-            "refine_every": run.share(0.05),
+            "refine_every": max(run.share(0.05), 10),
             "resolution_schedule": run.share(0.45),
             "sh_degree_interval": run.share(0.2),
             "stop_split_at": run.share(0.7),

@@ -3,15 +3,15 @@
 import random
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from nerfstudio.cameras.cameras import Cameras
-from nerfstudio.configs.dataparser_configs import AnnotatedDataParserUnion
+from nerfstudio.configs.dataparser_configs import DataParserUnion
 from nerfstudio.data.datamanagers.base_datamanager import DataManager
 from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanager, FullImageDatamanagerConfig
 from nerfstudio.data.dataparsers.base_dataparser import DataParserConfig
-from tyro.conf import Suppress
+from tyro.conf import OmitSubcommandPrefixes, Suppress, subcommand
 
 from splatbase.capture.capture import Capture, Lens, Photo
 from splatbase.capture.options import CaptureOptions
@@ -34,10 +34,13 @@ class RecogniseFolder(DataParserConfig):
     """Set by ns-render dataset."""
 
 
+_Recognise = Annotated[RecogniseFolder, subcommand("auto-data", prefix_name=False)]
+
+
 @dataclass
 class SplatDatamanagerConfig(FullImageDatamanagerConfig, CaptureOptions):
     _target: type = field(default_factory=lambda: SplatDatamanager)
-    dataparser: AnnotatedDataParserUnion = field(default_factory=RecogniseFolder)
+    dataparser: OmitSubcommandPrefixes[_Recognise | DataParserUnion] = field(default_factory=RecogniseFolder)
     cache_images_type: Suppress[Literal["uint8", "float32"]] = "uint8"
     seeding: Seeding = "auto"
     """Where the first Gaussians come from: stereo between the training photos, the data set's points, or random

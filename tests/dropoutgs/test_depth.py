@@ -30,7 +30,7 @@ def test_the_loss_follows_its_definition(patch):
     rendered, prior, known = maps(patch)
     ours, theirs = (patch_by_patch(values, known, patch) for values in (rendered, prior))
     local, overall = ((a - b)[(a - b).abs() > 0.3].square().mean() for a, b in zip(ours, theirs, strict=True))
-    assert depth.depth_loss(rendered, prior, known, patch, 0.3) == pytest.approx(0.1 * local + overall, rel=1e-4)
+    torch.testing.assert_close(depth.depth_loss(rendered, prior, known, patch, 0.3), 0.1 * local + overall)
 
 
 @pytest.mark.parametrize("case", ["scaled and shifted", "nothing known", "flat"])

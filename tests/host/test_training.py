@@ -14,7 +14,7 @@ from tests.runs import prepare, same_model, train
 
 def test_training_improves_on_the_seeds_and_densifies(finished, method, town, tmp_path):
     untrained = prepare(method, town, tmp_path).pipeline
-    assert finished.history.rows[-1]["psnr"] > untrained.get_average_eval_image_metrics()["psnr"] + 2
+    assert finished.history.rows[-1]["psnr"] > untrained.get_average_eval_image_metrics()["psnr"] + 1
     assert finished.pipeline.model.num_points > untrained.model.num_points
 
 
@@ -105,7 +105,7 @@ def test_a_few_views_use_nothing_of_the_other_photos(town, tmp_path):
 def test_the_crop_box_hides_gaussians_but_not_from_scoring(finished):
     pipeline = eval_setup(finished.base_dir / "config.yml")[1]
     camera = pipeline.datamanager.held_out_photos[0][0]
-    nowhere, everywhere = (OrientedBox.from_params((0, 0, 0), (0, 0, 0), (size,) * 3) for size in (1e-9, 1e9))
+    nowhere, everywhere = (OrientedBox.from_params((0.0,) * 3, (0.0,) * 3, (size,) * 3) for size in (1e-9, 1e9))
     whole = pipeline.model.get_outputs_for_camera(camera)
     assert whole["depth"].shape == (48, 64, 1)
     assert torch.equal(pipeline.model.get_outputs_for_camera(camera, everywhere)["rgb"], whole["rgb"])

@@ -85,7 +85,7 @@ def _dense(found: DepthMap, typical: float) -> DepthMap:
 
 
 def _surface(found: DepthMap) -> tuple[np.ndarray, ...]:
-    """Positions, colours, radii and smears. A seed of doubtful depth is drawn out along its ray, to blur in new views."""
+    """Positions, colours, radii and smears. A seed of doubtful depth is drawn out along its ray, and so blurs."""
     frame, depths, subject = found.picture.frame, 1 / found.inverse_depth, found.picture.subject
     xyz = frame.unproject_map(depths)
     from_trusted = cv2.distanceTransform((~found.trusted).view(np.uint8), cv2.DIST_L2, 3) / max(frame.camera.size)

@@ -67,8 +67,9 @@ class Picture:
         pixels = load_pixels(root, photo)
         everywhere = np.ones(pixels.image.shape[:2], bool)
         solid = pixels.image[..., 3] > 127 if pixels.image.shape[2] == 4 else everywhere
-        colour = np.where(solid[..., None], pixels.image[..., :3], np.uint8(255))
         used = everywhere if pixels.mask is None else pixels.mask
+        solid = solid | ~used  # nothing of a masked pixel may count
+        colour = np.where((used & solid)[..., None], pixels.image[..., :3], np.uint8(255))
         return Picture(Frame.of(photo, max(photo.camera.size)), colour, used, solid).reduced(longer_side)
 
     def reduced(self, longer_side: int) -> "Picture":

@@ -52,6 +52,12 @@ def _depth_ratio(homography: np.ndarray, onto: Frame) -> np.ndarray:
     return by_x * x + (by_y * y + offset)[:, None]
 
 
+def _empty_space(picture: Picture) -> tuple[np.ndarray, int]:
+    """1 where a photo shows nothing, and whether that goes on beyond its border, as when the object is whole in it."""
+    void = ~picture.solid
+    return cv2.erode(void.view(np.uint8), None), int(void[[0, -1]].all() and void[:, [0, -1]].all())
+
+
 def _moments(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mean = cv2.blur(grey, _WINDOW)
     return mean, cv2.sqrBoxFilter(grey, cv2.CV_32F, _WINDOW) - mean * mean + _NOISE_VARIANCE
@@ -68,10 +74,7 @@ def _matching_costs(
         (other.grey, np.where(other.used, known, np.float32(-1)), _homographies(frame, other.frame, planes))
         for other, known in neighbours
     ]
-    voids = [
-        (cv2.erode((other.used & ~other.solid).view(np.uint8), None), _homographies(frame, other.frame, planes))
-        for other in silhouettes
-    ]
+    voids = [(*_empty_space(other), _homographies(frame, other.frame, planes)) for other in silhouettes]
     costs = np.empty((len(planes), *grey.shape), np.float32)
     for plane, cost in enumerate(costs):
         best, second = np.full((2, *grey.shape), 1.0, np.float32)
@@ -90,11 +93,10 @@ def _matching_costs(
             second = np.minimum(second, np.maximum(best, mismatch))
             best = np.minimum(best, mismatch)
         cost[:] = 0.6 * best + 0.4 * second + np.float32(_IN_FRONT_COST) * in_front
-        for void, homographies in voids:
-            empty = _warp(void, homographies[plane], frame, 0).view(bool) & (
-                _depth_ratio(homographies[plane], frame) > 0
-            )
-            np.copyto(cost, _EMPTY_COST, where=empty)
+        for void, beyond, homographies in voids:
+            ahead = _depth_ratio(homographies[plane], frame) > 0
+            empty = _warp(void, homographies[plane], frame, beyond).view(bool) & ahead
+            np.copyto(cost, _EMPTY_COST, where=empty | ~ahead if beyond else empty)
     costs *= reference.subject
     return costs
 

@@ -1,0 +1,85 @@
+"""Both methods beside the stock splatfacto on a GPU, on the demo town."""
+
+import contextlib
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+import tyro
+from nerfstudio.engine.callbacks import TrainingCallbackLocation
+
+from benchmarks.jobs import print_table
+from benchmarks.launch import ready_trainer
+from splatbase import metrics
+from splatcli.town import TOWNS, write_town
+
+_FIXED = "--pipeline.model.num-downscales 0 --pipeline.model.stop-split-at 0 --pipeline.model.sh-degree 3"
+_FIXED += " --pipeline.model.sh-degree-interval 1 --pipeline.model.random-init True --pipeline.model.num-random 100000"
+_FIXED += " --pipeline.model.random-scale 2"
+# The stock parser's split, so that all are scored on the same photos.
+_SPLIT = ["nerfstudio-data", "--eval-mode", "interval", "--load-3D-points", "True"]
+
+
+def _trainer(method: str, town: Path, flags: str) -> Any:
+    words = ["--data", town, "--output-dir", tempfile.mkdtemp(dir=town.parent), "--vis", "tensorboard", *flags.split()]
+    return ready_trainer(method, [*words, *_SPLIT])
+
+
+def _timed_steps(trainer: Any, steps: range) -> float:
+    """Seconds for steps with their densification, driven the same way for every method."""
+    trainer.pipeline.train()
+    torch.cuda.synchronize()
+    started = time.perf_counter()
+    for step in steps:
+        for callback in trainer.callbacks:
+            callback.run_callback_at_location(step, TrainingCallbackLocation.BEFORE_TRAIN_ITERATION)
+        trainer.train_iteration(step)
+        for callback in trainer.callbacks:
+            callback.run_callback_at_location(step, TrainingCallbackLocation.AFTER_TRAIN_ITERATION)
+    torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def _held_out_psnr(pipeline: Any) -> float:
+    pipeline.eval()
+    scores = [
+        metrics.psnr(pipeline.model.get_outputs_for_camera(camera)["rgb"], batch["image"].to(pipeline.device) / 255)
+        for camera, batch in pipeline.datamanager.fixed_indices_eval_dataloader
+    ]
+    return float(torch.stack(scores).mean())
+
+
+def _curve(trainer: Any) -> list[tuple[float, float]]:
+    """Seconds and held-out PSNR after each tenth of a default run."""
+    total, seconds, curve = trainer.config.max_num_iterations, 0.0, []
+    for tenth in range(10):
+        seconds += _timed_steps(trainer, range(total * tenth // 10, total * (tenth + 1) // 10))
+        curve.append((seconds, _held_out_psnr(trainer.pipeline)))
+    return curve
+
+
+def main(timed_steps: int = 300) -> None:
+    methods = ["splatfacto", "dropoutgs", "crossgrad"]
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
+        write_town(town := Path(scratch) / "town", TOWNS["demo"])
+        trainers = {name: _trainer(name, town, _FIXED) for name in methods}
+        trainers["a plain step"] = _trainer("crossgrad", town, _FIXED + " --pipeline.datamanager.pairing single")
+        for trainer in trainers.values():
+            _timed_steps(trainer, range(20))
+        times = {name: _timed_steps(trainer, range(20, 20 + timed_steps)) for name, trainer in trainers.items()}
+        curves = {name: _curve(_trainer(name, town, "")) for name in methods}
+
+    rows = [[name, f"{1000 * t / timed_steps:.2f}", f"{t / times['splatfacto']:.2f}×"] for name, t in times.items()]
+    print_table(f"100,000 Gaussians on {torch.cuda.get_device_name()}", ["", "ms a step", "against splatfacto"], rows)
+    stock_seconds, stock_psnr = curves["splatfacto"][-1]
+    rows = []
+    for name, curve in curves.items():
+        reached = [f"{seconds / stock_seconds:.2f}×" for seconds, psnr in curve if psnr >= stock_psnr]
+        rows.append([name, f"{curve[-1][1]:.2f}", f"{curve[-1][0]:.0f}", (reached or ["never"])[0]])
+    print_table("Default runs", ["", "PSNR", "seconds", "time to splatfacto's final PSNR"], rows)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
