@@ -43,7 +43,10 @@ def main(
         **{f"the default, seed {n}": job("crossgrad", small, small_steps, f"--machine.seed {n}") for n in (42, 43, 44)},
         **{f"one view, {n}T steps": job("crossgrad", small, n * small_steps, f"{pairing} single") for n in (1, 2)},
         **{f"{name} pairs": job("crossgrad", small, small_steps, f"{pairing} {name}") for name in ("random", "active")},
-        **{name: job("crossgrad", small, small_steps, f"--pipeline.model.reconciler {name}") for name in RECONCILERS},
+        **{
+            str(name): job("crossgrad", small, small_steps, f"--pipeline.model.reconciler {name}")
+            for name in RECONCILERS
+        },
         "baseline, 2T steps": job("baseline", small, 2 * small_steps),
     }
     del ablation["project"]  # the default

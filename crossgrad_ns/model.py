@@ -14,9 +14,9 @@ from crossgrad_ns.panel import Panel
 from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
 from splatbase.host.flags import Run
-from splatbase.host.model import SplatModel, reduce_batch
+from splatbase.host.model import SplatModel
 from splatbase.host.model_config import SplatModelConfig, gaussian_budget
-from splatbase.host.photos import Batch
+from splatbase.host.photos import Batch, reduce_batch
 from splatbase.render import Gaussians, Image, Splats
 
 

@@ -70,7 +70,7 @@ class CrossGradPipeline(SplatPipeline):
         cosines = {f"cosine/{name}": value for name, value in zip(names, cosine(grams), strict=True)}
         return cosines | {f"conflict_rate/{name}": rates[name].clone() for name in names}
 
-    def get_training_callbacks(self, attributes: TrainingCallbackAttributes) -> list[TrainingCallback]:  # type: ignore[override]
+    def get_training_callbacks(self, attributes: TrainingCallbackAttributes) -> list[TrainingCallback]:
         callbacks = super().get_training_callbacks(attributes)
         trainer: Any = attributes.trainer
         if (

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -17,9 +18,9 @@ from dropoutgs_ns.rdr import draw_survivors, rdr_loss
 from dropoutgs_ns.strategy import EdgeSplitting
 from splatbase.errors import Refusal
 from splatbase.host.flags import FROM_ZERO, THRESHOLD, Range, Run
-from splatbase.host.model import SplatModel, reduce_batch
+from splatbase.host.model import SplatModel
 from splatbase.host.model_config import SplatModelConfig, gaussian_budget
-from splatbase.host.photos import Batch, BudgetedCache
+from splatbase.host.photos import Batch, BudgetedCache, reduce_batch
 from splatbase.render import Image, Splats, View
 
 _EDGE_VIEWS = 4
@@ -130,7 +131,7 @@ class DropoutGSModel(SplatModel):
         count = len(self.training_photos)
         for index in random.Random(self.step).sample(range(count), min(count, _EDGE_VIEWS)):
             camera, batch = self.training_photos[index]
-            edges = self._edges.get(index, lambda batch=batch: self._edges_of(batch))["edges"]
+            edges = self._edges.get(index, partial(self._edges_of, batch))["edges"]
             yield self.project(self.view_of(camera)), edges
 
     def _edges_of(self, batch: Batch) -> Batch:

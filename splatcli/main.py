@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import tyro
 from tyro.conf import OmitArgPrefixes, Positional
@@ -63,7 +64,7 @@ class Report:
 
 def main(args: list[str] | None = None) -> None:
     warnings.simplefilter("ignore", FutureWarning)  # Nerfstudio's, on import
-    commands = {"demo": Demo, "inspect": Inspect, "report": Report}
+    commands: dict[str, Any] = {"demo": Demo, "inspect": Inspect, "report": Report}
     command = tyro.extras.subcommand_cli_from_dict(commands, description=__doc__, args=args)
     try:
         command.run()

@@ -15,7 +15,7 @@ def initial_parameters(config: SplatModelConfig, seeds: Seeds) -> dict[str, Tens
     if config.random_init and config.random_scale is not None:
         cube = (torch.rand(config.num_random, 3) - 0.5) * config.random_scale
         seeds = Seeds.from_points(cube.numpy(), torch.randint(256, cube.shape, dtype=torch.uint8).numpy())
-    seeds = seeds.at_most(config.max_gaussians)
+    seeds = seeds.at_most(config.max_gaussians or len(seeds.xyz))
     count = len(seeds.xyz)
     colours = torch.tensor(seeds.rgb) / 255
     radius = torch.tensor(seeds.radius)

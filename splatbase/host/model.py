@@ -13,14 +13,13 @@ from nerfstudio.model_components.lib_bilagrid import BilateralGrid, color_correc
 from nerfstudio.models.splatfacto import SplatfactoModel
 from nerfstudio.utils.colors import get_color
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
 
 from splatbase import metrics
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.densify import Densifier
 from splatbase.host.flags import STOCK_STEPS, Run, fill_unset
 from splatbase.host.initial import initial_parameters
-from splatbase.host.photos import Batch, BudgetedCache
+from splatbase.host.photos import Batch, BudgetedCache, reduce_batch
 from splatbase.loss import photometric_loss
 from splatbase.render import Gaussians, Image, Splats, View, project
 
@@ -95,8 +94,8 @@ class SplatModel(SplatfactoModel):
 
     def view_of(self, camera: Cameras, factor: int = 1) -> View:
         pose = View.pose_from_opengl(camera.camera_to_worlds.reshape(3, 4)).to(self.device)
-        lens = (float(value) for value in (camera.fx, camera.fy, camera.cx, camera.cy))
-        view = View(pose, *lens, int(camera.width), int(camera.height))  # type: ignore[call-arg]
+        fx, fy, cx, cy = map(float, (camera.fx, camera.fy, camera.cx, camera.cy))
+        view = View(pose, fx, fy, cx, cy, int(camera.width), int(camera.height))
         return view.reduced(min(factor, view.width, view.height))
 
     def training_view(self, camera: Cameras) -> View:
@@ -262,20 +261,6 @@ class SplatModel(SplatfactoModel):
         for parameter in self.gauss_params.values():
             parameter.data = parameter.new_empty(count, *parameter.shape[1:])
         return torch.nn.Module.load_state_dict(self, state, **options)
-
-
-def reduce_batch(batch: Batch, factor: int, device: torch.device) -> Batch:
-    """Averages `factor` × `factor` blocks. A block with any pixel masked out, or of unknown depth, is so as a whole."""
-    reduced = {}
-    for key in ("image", "mask", "depth_image"):
-        if key in batch:
-            planes = batch[key].to(device, non_blocking=True).permute(2, 0, 1)
-            planes = (planes / 255 if planes.dtype == torch.uint8 else planes.float()).contiguous()
-            if factor > 1:
-                whole = 1 if key == "image" else avg_pool2d((planes <= 0).float(), factor) == 0
-                planes = avg_pool2d(planes, factor) * whole
-            reduced[key] = planes.permute(1, 2, 0)
-    return reduced
 
 
 def _as_outputs(image: Image) -> dict[str, Any]:

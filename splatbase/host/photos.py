@@ -9,6 +9,7 @@ import torch
 from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.data.datasets.base_dataset import InputDataset
+from torch.nn.functional import avg_pool2d
 
 from splatbase.capture.capture import Capture, Photo
 from splatbase.capture.pixels import load_depth, load_pixels
@@ -45,13 +46,27 @@ class BudgetedCache(Generic[Key, Tensors]):
         return tensors
 
 
+def reduce_batch(batch: Batch, factor: int, device: torch.device) -> Batch:
+    """Averages `factor` × `factor` blocks. A block with any pixel masked out, or of unknown depth, is so as a whole."""
+    reduced: Batch = {}
+    for key in ("image", "mask", "depth_image"):
+        if key in batch:
+            planes = batch[key].to(device, non_blocking=True).permute(2, 0, 1)
+            planes = (planes / 255 if planes.dtype == torch.uint8 else planes.float()).contiguous()
+            if factor > 1:
+                whole = 1 if key == "image" else avg_pool2d((planes <= 0).float(), factor) == 0
+                planes = avg_pool2d(planes, factor) * whole
+            reduced[key] = planes.permute(1, 2, 0)
+    return reduced
+
+
 def cameras_of(photos: Sequence[Photo]) -> Cameras:
     def column(name: str) -> torch.Tensor:
         return torch.tensor([getattr(photo.camera, name) for photo in photos]).reshape(-1, 1)
 
     poses = torch.tensor(np.array([photo.camera_to_world for photo in photos]), dtype=torch.float32).reshape(-1, 3, 4)
-    lens = (column(name).float() for name in ("fx", "fy", "cx", "cy"))
-    return Cameras(poses, *lens, column("width").long(), column("height").long())  # type: ignore[call-arg]
+    fx, fy, cx, cy = (column(name).float() for name in ("fx", "fy", "cx", "cy"))
+    return Cameras(poses, fx, fy, cx, cy, column("width").long(), column("height").long())
 
 
 class Photos(Sequence[tuple[Cameras, Batch]]):

@@ -12,8 +12,8 @@ from PIL import Image
 from torch import Tensor
 
 from splatbase import metrics
-from splatbase.host.model import SplatModel, reduce_batch
-from splatbase.host.photos import Batch, Photos
+from splatbase.host.model import SplatModel
+from splatbase.host.photos import Batch, Photos, reduce_batch
 
 Scores = dict[str, float]
 _BY_GROUP = ("psnr", "ssim", "lpips")
@@ -75,7 +75,7 @@ def score(comparison: Comparison, lpips: metrics.Lpips | None = None, colour_cor
 
     def of(image: Tensor, prefix: str) -> Scores:
         measures = {"psnr": metrics.psnr, "ssim": metrics.ssim} | ({"lpips": lpips} if lpips else {})
-        return {prefix + name: float(measure(image, photo, mask)) for name, measure in measures.items()}  # type: ignore[operator]
+        return {prefix + name: float(measure(image, photo, mask)) for name, measure in measures.items()}
 
     scores = of(image, "")
     if colour_corrected:

@@ -13,7 +13,7 @@ from tyro.conf import Suppress
 from splatbase.atomic import replacing
 from splatbase.capture.capture import Capture
 from splatbase.capture.record import fingerprint, load_record, save_record
-from splatbase.capture.seeding import seed
+from splatbase.capture.seeding import Seeding, seed
 from splatbase.errors import Refusal
 from splatbase.host.checkpoint import checkpoints_in, choose_checkpoint, read_checkpoint
 from splatbase.host.flags import FROM_ONE, FROM_ZERO, Range, Run, check_ranges, fill_unset
@@ -175,11 +175,10 @@ class SplatTrainerConfig(TrainerConfig):
 
     def _checkpoint_to_resume(self) -> Path | None:
         own = super().get_checkpoint_dir()
+        path = self.load_checkpoint
         if self.load_dir is not None:
             inner = self.load_dir / self.relative_model_dir
             path = choose_checkpoint(inner if inner.is_dir() else self.load_dir, self.load_step)
-        else:
-            path = self.load_checkpoint
         if not checkpoints_in(own):
             return path
         latest = choose_checkpoint(own)
@@ -197,7 +196,7 @@ class SplatTrainerConfig(TrainerConfig):
         say(f"{capture.layout}: {len(capture.train)} photos to train on, {len(capture.held_out)} held out.")
         for note in capture.notes:
             say(note)
-        seeding = "random" if model.random_init else datamanager.choose_seeding(capture)
+        seeding: Seeding = "random" if model.random_init else datamanager.choose_seeding(capture)
         seeds = seed(capture, seeding, model.num_random, self.machine.seed)
         say(seeds.origin)
         datamanager.group(capture, seeds)

@@ -31,7 +31,7 @@ def stereo_seeds(capture: Capture) -> Seeds:
     pictures = _load(capture, 512 if len(capture.train) <= FEW_PHOTOS else 256)
     coarse = coarse_depth_maps(pictures)
     maps, ranges = fine_depth_maps(pictures, coarse), inverse_ranges(coarse)
-    dense = in_threads(lambda index: _dense(maps[index], np.mean(ranges[index])), range(len(maps)), "Filling holes")
+    dense = in_threads(lambda index: _dense(maps[index], sum(ranges[index]) / 2), range(len(maps)), "Filling holes")
     parts = list(map(_surface, dense))
     if not capture.has_alpha:
         parts += [_surroundings(dense, index) for index in range(len(dense))]

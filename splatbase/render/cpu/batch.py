@@ -57,7 +57,7 @@ def offsets_in_block(first: tuple[Vec, Vec], block: int) -> tuple[Vec, Vec]:
 
 
 @inline
-def _entry_at(lists: TileLists, start: int, place: int) -> int:
+def _entry_at(lists: TileLists, start: int, place: int) -> np.uint64:
     return np.uint64(start + (lists.order[np.uint64(place)] & 0xFFFFFFFF))
 
 

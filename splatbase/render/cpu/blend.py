@@ -26,7 +26,7 @@ def _reset(state: Array) -> None:
 
 
 @inline
-def _add(state: Array, batch: Batch, item: int, rows: Array, channels: int) -> int:
+def _add(state: Array, batch: Batch, item: int, rows: Array, channels: int) -> np.int64:
     """Blends an item in. Returns its block's bit if all the block's pixels have stopped."""
     block, row = np.int64(batch.blocks[np.uint64(item)]), rows[batch.splats[np.uint64(item)]]
     at = block * BLOCK_STATE
@@ -70,10 +70,10 @@ def _blend_tiles(
             return
         corner, place = tile_corner(lists, tile), lists.starts[tile]
         _reset(state)
-        closed, closed_thinned = 0, -1
+        closed, closed_thinned = np.int64(0), np.int64(-1)
         if thinned_rgb.size:
             _reset(thinned)
-            closed_thinned = 0
+            closed_thinned = np.int64(0)
         while place < lists.starts[tile + 1]:
             wanted = (0 if len(keep) and not thinned_rgb.size else ~closed, ~(closed & closed_thinned))
             place, items, kept_items, _ = fill(

@@ -156,7 +156,7 @@ def _backward_tiles(
                 _peel(full, batch, item, rows, with_depth)
             first = 0
             for number in range(entries):
-                splat, last = batch.splats[first], np.int64(batch.ends[number])
+                splat, last = batch.splats[first], int(np.int64(batch.ends[number]))
                 options = (with_thinned and keep[splat], with_depth, sign)
                 low, high = _sum_entry((full, thinned), batch, (first, last), rows[splat], corner, options)
                 store(d_entries, np.int64(batch.entries[number]) * ROW, low)
