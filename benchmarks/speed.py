@@ -24,6 +24,7 @@ from benchmarks.launch import ready_trainer
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.pixels import load_pixels
 from splatbase.capture.read import read_capture
+from splatbase.host.allocator import sparing_old_objects
 from splatbase.host.photos import cameras_of
 from splatbase.ply import write_ply
 
@@ -69,7 +70,7 @@ def write_variant(scene: Path, folder: Path, points: int, zoom: float = 1.0) -> 
 def side_by_side(actions: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
     """Each action's mean time in ms. They take turns, three calls at a time, so that drift touches all alike."""
     totals = dict.fromkeys(actions, 0.0)
-    with contextlib.redirect_stdout(None):
+    with contextlib.redirect_stdout(None), sparing_old_objects():
         for turn in range(rounds + 1):
             for name, action in actions.items():
                 started = time.perf_counter()
@@ -109,9 +110,11 @@ def measure(scene: Path, opensplat: Path | None, scratch: Path) -> None:
         words = f"{_FIXED} {flags} --pipeline.model.sh-degree-interval {sh_interval} --pipeline.model.sh-degree 3"
         words += " --pipeline.datamanager.seeding points --pipeline.model.max-gaussians 1000000 --vis none"
         with contextlib.redirect_stdout(None):
-            return ready_trainer(
+            ready = ready_trainer(
                 method, ["--data", data, "--output-dir", tempfile.mkdtemp(dir=scratch), *words.split()]
             )
+        list(ready.pipeline.datamanager.train_photos)  # read before the clock starts, as OpenSplat reads them
+        return ready
 
     def on_one_thread(action: Callable[[], Any]) -> Callable[[], None]:
         def act() -> None:

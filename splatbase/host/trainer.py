@@ -16,7 +16,7 @@ from torch import Tensor
 from splatbase.capture.record import fingerprint
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.errors import Refusal
-from splatbase.host.allocator import keep_freed_memory
+from splatbase.host.allocator import keep_freed_memory, sparing_old_objects
 from splatbase.host.checkpoint import write_checkpoint
 from splatbase.host.guard import Guard
 from splatbase.host.interrupt import deferring_signals
@@ -86,7 +86,7 @@ class SplatTrainer(Trainer):
         )
         self._init_viewer_state()
         self.pipeline.train()
-        with deferring_signals() as received:
+        with deferring_signals() as received, sparing_old_objects():
             while self.steps_done < self.config.max_num_iterations and not (received or self.stop_training):
                 if self.training_state == "paused":
                     time.sleep(0.01)
