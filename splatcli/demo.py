@@ -21,7 +21,7 @@ def run_demo(folder: Path, steps: int) -> None:
     print(f"Ray casting a town into {town}", flush=True)
     write_town(town, TOWNS["demo"])
     timestamp = datetime.now().strftime("%Y-%m-%d_%H%M%S")
-    only_street = ["--pipeline.datamanager.train-photos", "street/*", "--pipeline.datamanager.train-views", "6"]
+    only_street = ["--pipeline.datamanager.train-photos", *(f"street/{n:03}" for n in (1, 5, 10, 14, 18, 22))]
     only_street += ["--pipeline.datamanager.held-out-photos", "street/008", "street/016"]
     rows = []
     for method, task, flags in (("crossgrad", "street and air", []), ("dropoutgs", "6 street photos", only_street)):
@@ -33,7 +33,7 @@ def run_demo(folder: Path, steps: int) -> None:
              "--render-output-path", run / "held-out")  # fmt: skip
         psnr = json.loads((run / "scores.json").read_bytes())["results"]["psnr"]
         pictures = sorted((run / "held-out").glob("*.png"))
-        rows.append((f"{method}, from {task}: {psnr:.1f} dB held out", [pictures[1], pictures[-1]]))
+        rows.append((f"{method}, from {task}: {psnr:.1f} dB held out", [pictures[0], pictures[-1]]))
 
     _draw(rows).save(folder / "demo.png")
     print("", *(caption for caption, _ in rows), f"Renders beside held-out photos: {folder / 'demo.png'}", sep="\n")
