@@ -21,7 +21,7 @@ from splatbase.capture.seeding import Seeding
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.epochs import Epochs
 from splatbase.errors import Refusal
-from splatbase.host.flags import FROM_ONE, FROM_ZERO, Range, check_ranges
+from splatbase.host.flags import FROM_ONE, FROM_ZERO, check_ranges
 from splatbase.host.photos import Batch, BudgetedCache, PhotoDataset, Photos
 from splatbase.host.stock_parser import read_with_parser
 
@@ -53,10 +53,8 @@ class SplatDatamanagerConfig(FullImageDatamanagerConfig, CaptureOptions):
     """Where the run keeps its capture."""
 
     def check(self) -> None:
-        ranges = {"image_cache_gb": FROM_ZERO, "camera_res_scale_factor": Range(1e-3, 16)}
-        check_ranges(
-            self, "pipeline.datamanager.", ranges | {"max_thread_workers": FROM_ONE, "fps_reset_every": FROM_ONE}
-        )
+        ranges = {"image_cache_gb": FROM_ZERO, "max_thread_workers": FROM_ONE, "fps_reset_every": FROM_ONE}
+        check_ranges(self, "pipeline.datamanager.", ranges)
 
     def read(self) -> Capture:
         if isinstance(self.dataparser, RecogniseFolder):

@@ -21,6 +21,8 @@ def refusals_end_the_command() -> Iterator[None]:
         yield
     except Refusal as refusal:
         raise SystemExit(f"Error: {refusal}") from None
+    except KeyboardInterrupt:  # ns-train would print a traceback and report success
+        raise SystemExit(130) from None
 
 
 @contextmanager

@@ -42,7 +42,7 @@ class SplatPipeline(VanillaPipeline):
         **_: Any,
     ) -> None:
         Pipeline.__init__(self)
-        if test_mode != "inference":  # exporting renders nothing
+        if test_mode != "inference":  # exporting renders nothing, and needs no toolkit
             check_device(torch.device(device))
         self.config, self.test_mode, self.world_size = config, test_mode, 1
         self.datamanager = config.datamanager.setup(device=device, test_mode=test_mode)

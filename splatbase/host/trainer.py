@@ -87,11 +87,16 @@ class SplatTrainer(Trainer):
         self._init_viewer_state()
         self.pipeline.train()
         with deferring_signals() as received, sparing_old_objects():
-            while self.steps_done < self.config.max_num_iterations and not (received or self.stop_training):
-                if self.training_state == "paused":
-                    time.sleep(0.01)
-                else:
-                    self.take_step()
+            try:
+                while self.steps_done < self.config.max_num_iterations and not (received or self.stop_training):
+                    if self.training_state == "paused":
+                        time.sleep(0.01)
+                    else:
+                        self.take_step()
+            except Refusal:
+                if self.steps_done:
+                    self.save_checkpoint(self.step)
+                raise
             self.training_state = "completed"
             if self.steps_done:
                 self._save()

@@ -4,6 +4,8 @@ splats = project(gaussians, view, sh_degree)
 image = splats.composite(background, keep=mask)
 """
 
+from functools import cache
+
 import torch
 from torch import Tensor
 
@@ -23,6 +25,9 @@ def check_device(device: torch.device) -> None:
         raise Refusal(f"The device type '{device.type}' is not supported. Use --machine.device-type cpu or cuda.")
 
 
+_check_once = cache(check_device)
+
+
 def project(
     gaussians: Gaussians, view: View, sh_degree: int, antialiased: bool = False, opacity_factor: Tensor | None = None
 ) -> Splats:
@@ -35,6 +40,7 @@ def project(
     if gaussians.means.is_cuda:
         from splatbase.render.cuda import CudaSplats
 
+        _check_once(gaussians.means.device)
         return CudaSplats(gaussians, view, sh_degree, antialiased, opacity_factor)
     from splatbase.render.cpu.splats import CpuSplats
 

@@ -148,7 +148,7 @@ def test_persistent_non_finite_steps_stop_the_run(town, tmp_path):
     poison(trainer, range(10, 500))
     with pytest.raises(SystemExit, match=r"the loss.* not finite"):
         trainer.train()
-    assert trainer.steps_done < 100
+    assert eval_setup(trainer.base_dir / "config.yml")[3] == trainer.steps_done - 1 < 100
 
 
 @pytest.mark.parametrize("run", sorted(STORED.glob("format-*/*/")), ids=lambda run: f"{run.parent.name}-{run.name}")

@@ -10,6 +10,7 @@ from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
 from tests.runs import prepare, same_model, train
+from tests.seeding.test_seeding import write_blank_ball
 
 
 def test_training_improves_on_the_seeds_and_densifies(finished, method, town, tmp_path):
@@ -147,3 +148,12 @@ def test_flags_out_of_range_are_refused_before_anything_is_written(town, tmp_pat
     with pytest.raises(SystemExit, match=cause):
         prepare("dropoutgs", town, tmp_path, **settings)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_few_transparent_photos_are_all_trained_on_and_scored_on_white(method, tmp_path, count):
+    write_blank_ball(tmp_path, count)
+    trainer = train(method, tmp_path, tmp_path / "outputs", 40)
+    assert trainer.history.rows[-1]["train_psnr"] > 18
+    pipeline = eval_setup(trainer.base_dir / "config.yml")[1]
+    assert pipeline.model.get_outputs_for_camera(pipeline.datamanager.train_photos[0][0])["rgb"][0, 0].min() > 0.95

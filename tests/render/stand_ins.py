@@ -32,14 +32,28 @@ def isect_offset_encode(isect_ids, n_cameras, tile_width, tile_height):
     return reference._isect_offset_encode(isect_ids, n_cameras, tile_width, tile_height)
 
 
+class Offsets(torch.autograd.Function):
+    """From every pixel to every splat. As in gsplat, `absgrad` is assigned to the saved tensor."""
+
+    @staticmethod
+    def forward(ctx, means2d, pixels, absgrad):
+        ctx.save_for_backward(means2d)
+        ctx.absgrad = absgrad
+        return means2d[0, :, None, None].double() - pixels
+
+    @staticmethod
+    def backward(ctx, gradient):
+        if ctx.absgrad:
+            ctx.saved_tensors[0].absgrad = gradient.abs().sum((1, 2))[None].float()
+        return gradient.sum((1, 2))[None].float(), None, None
+
+
 def rasterize_to_pixels(
     means2d, conics, colors, opacities, image_width, image_height, tile_size, isect_offsets, flatten_ids, absgrad, **_
 ):
     count = means2d.shape[1]
     assert conics.shape == (1, count, 3) and colors.shape[:2] == opacities.shape == (1, count)
-    offsets = means2d[0, :, None, None].double() - pixel_centres(image_width, image_height, means2d)
-    if absgrad:
-        offsets.register_hook(lambda gradient: setattr(means2d, "absgrad", gradient.abs().sum((1, 2))[None].float()))
+    offsets = Offsets.apply(means2d, pixel_centres(image_width, image_height, means2d), absgrad)
     weights = offsets[..., 0] * 0
     starts = [*isect_offsets.flatten().tolist(), len(flatten_ids)]
     for tile in range(isect_offsets.numel()):
