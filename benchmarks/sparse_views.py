@@ -65,15 +65,9 @@ def main(
         for maps in ("", " --pipeline.datamanager.depth-folder depth")
     }
 
-    groups = [
-        three["both (the default)"],
-        others["lego, 8 views"][:1],
-        three["neither"],
-        *three.values(),
-        *others.values(),
-        variants.values(),
-        depth.values(),
-    ]
+    # The most telling come first, for those who stop early.
+    groups = [three["both (the default)"], three["neither"], depth.values(), three["splatfacto-baseline"]]
+    groups += [*three.values(), *others.values(), variants.values()]
     found = run_jobs([job for group in groups for job in group], results, workers)
 
     columns = {"psnr": 2, "ssim_padded": 3, "lpips_vgg": 3, "avge": 3, "seconds": 0}

@@ -10,6 +10,7 @@ import time
 import numpy as np
 import pytest
 import torch
+from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
 from tests.runs import flags, run_commands, start_command
@@ -81,3 +82,29 @@ def test_a_stock_dataparser_can_be_named_and_a_refusal_has_no_traceback(town, tm
     assert "from the data set's points" in output
     message = refused.communicate()[0]
     assert refused.returncode == 1 and "nowhere" in message and "Traceback" not in message
+
+
+def test_a_kill_while_saving_leaves_a_run_that_opens(town, tmp_path):
+    process = start_command("ns-train", "dropoutgs", *flags(town, tmp_path, 100_000, steps_per_save=1))
+    folder = tmp_path / "town/dropoutgs/t/nerfstudio_models"
+    while not (list(folder.glob("*.ckpt")) and list(folder.glob(".draft*"))) and process.poll() is None:
+        time.sleep(0.001)
+    process.kill()
+    process.communicate()
+    assert eval_setup(folder.parent / "config.yml")[1].get_average_eval_image_metrics()["psnr"] > 10
+
+
+def test_the_entry_points_load_no_kernels_and_change_nothing_of_the_hosts():
+    script = """
+import sys, torch, gsplat.strategy.default, gsplat.strategy.ops
+from nerfstudio.engine import trainer
+from nerfstudio.models import splatfacto
+watched = [trainer.Trainer, splatfacto, splatfacto.SplatfactoModel, gsplat.strategy.ops, gsplat.DefaultStrategy]
+def state():
+    return [{key: id(value) for key, value in vars(one).items()} for one in watched], torch.get_num_threads()
+before = state()
+import crossgrad_ns.config, dropoutgs_ns.config
+assert state() == before
+assert not {"numba", "open3d", "gsplat.cuda._backend"} & set(sys.modules)
+"""
+    assert run_commands(["python", "-W", "ignore", "-c", script]) == [""]

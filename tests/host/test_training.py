@@ -1,5 +1,8 @@
 import json
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +12,8 @@ from nerfstudio.data.scene_box import OrientedBox
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
-from tests.runs import prepare, same_model, train
+from benchmarks.launch import ready_trainer
+from tests.runs import flags, prepare, same_model, train
 from tests.seeding.test_seeding import write_blank_ball
 
 
@@ -157,3 +161,25 @@ def test_a_few_transparent_photos_are_all_trained_on_and_scored_on_white(method,
     assert trainer.history.rows[-1]["train_psnr"] > 18
     pipeline = eval_setup(trainer.base_dir / "config.yml")[1]
     assert pipeline.model.get_outputs_for_camera(pipeline.datamanager.train_photos[0][0])["rgb"][0, 0].min() > 0.95
+
+
+def test_opacity_resets_spare_step_zero_and_leave_time_to_densify(town, tmp_path):
+    # A period of 8 steps is shorter than the pause that 14 photos would ask for.
+    settings = {"model__refine_every": 2, "model__reset_alpha_every": 4, "model__cull_alpha_thresh": 0.01}
+    trainer = prepare("crossgrad", town, tmp_path, 40, **settings)
+    model, counts, most_opaque = trainer.pipeline.model, [], []
+    for _ in range(16):
+        trainer.take_step()
+        counts.append(model.num_points)
+        most_opaque.append(model.opacities.sigmoid().max().item())
+    assert most_opaque[0] > 0.09 and most_opaque[8] < 0.021
+    assert counts[15] > counts[8]
+
+
+@pytest.mark.parametrize("page", ["dropoutgs", "crossgrad"])
+def test_the_documented_settings_of_the_papers_train(page, town, tmp_path):
+    text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
+    _, method, *words = shlex.split(re.findall(r"```sh\n(.*?)```", text, re.S)[0].replace("\\\n", ""))
+    trainer = ready_trainer(method, [*words, *flags(town, tmp_path, 3, model__num_random=500)])
+    trainer.train()
+    assert trainer.history.rows[-1]["psnr"] > 5
