@@ -59,7 +59,7 @@ class Panel(torch.nn.Module):
             return None
         if self._colours is None or self._colours[0] != state:
             near, far = (_directions(sample_gradients(side, _PHOTOS_PER_GROUP)) for side in (False, True))
-            agreement = (near * far).sum(dim=1, keepdim=True)
+            agreement = (3 * (near * far).sum(dim=1, keepdim=True)).clamp(-1, 1)  # cosines are mostly small
             red, green = (agreement.new_tensor(colour) for colour in ([0.7, -0.3, -0.3], [-0.25, 0.5, -0.1]))
             self._colours = state, 0.3 + (-agreement).clamp(min=0) * red + agreement.clamp(min=0) * green
         return self._colours[1]
