@@ -24,7 +24,6 @@ from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.pipeline import SplatPipelineConfig
 from splatbase.host.trainer_config import SplatTrainerConfig
 
-REGISTRATION = "splatfacto-baseline=benchmarks.baseline:method"
 _STRETCHED = ["warmup_length", "resolution_schedule", "sh_degree_interval", "stop_split_at", "stop_screen_size_at"]
 _KEPT = ["refine_every", "densify_size_thresh", "cull_scale_thresh"]
 
