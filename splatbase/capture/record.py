@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from splatbase.atomic import replacing
 from splatbase.capture.capture import Capture, Lens, Photo, Pinhole
 from splatbase.capture.files import absolute
 from splatbase.capture.wording import refusing
@@ -32,16 +33,8 @@ def save_record(capture: Capture, path: Path) -> None:
         "train": [_photo_to_json(photo) for photo in capture.train],
         "held_out": [_photo_to_json(photo) for photo in capture.held_out],
     }
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(json.dumps(record, allow_nan=False))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(json.dumps(record, allow_nan=False).encode())
 
 
 def load_record(path: Path, data: Path | None = None) -> Capture:

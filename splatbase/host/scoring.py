@@ -49,10 +49,6 @@ def compare(model: SplatModel, camera: Cameras, batch: Batch) -> Comparison:
     outputs = model.render(model.view_of(camera), background)
     outputs["rgb"][0, 0, 0].item()  # waits for a GPU
     seconds = time.perf_counter() - started
-    return compare_outputs(model, outputs, batch, seconds)
-
-
-def compare_outputs(model: SplatModel, outputs: dict[str, Tensor], batch: Batch, seconds: float = 1.0) -> Comparison:
     target = reduce_batch(batch, 1, model.device)
     photo = model.composite_with_background(target["image"], outputs["background"])
     return Comparison(photo, outputs, target["mask"] > 0 if "mask" in target else None, seconds)
