@@ -23,6 +23,7 @@ from splatbase.host.model_config import GAUSSIAN_LIMIT, SplatModelConfig
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.pipeline import SplatPipelineConfig
 from splatbase.host.trainer_config import SplatTrainerConfig
+from splatbase.render.types import NEAR_PLANE
 
 _STRETCHED = ["warmup_length", "resolution_schedule", "sh_degree_interval", "stop_split_at", "stop_screen_size_at"]
 _KEPT = ["refine_every", "densify_size_thresh", "cull_scale_thresh"]
@@ -54,6 +55,7 @@ class BaselineModel(SplatModel):
 class BaselineModelConfig(SplatModelConfig):
     _target: type = field(default_factory=lambda: BaselineModel)
     reset_alpha_every: int = SplatfactoModelConfig.reset_alpha_every
+    split_lengthwise: bool = False
 
     def defaults(self, run: Run) -> dict[str, Any]:
         stock = SplatfactoModelConfig()
@@ -61,7 +63,7 @@ class BaselineModelConfig(SplatModelConfig):
         return (
             stretched
             | {name: getattr(stock, name) for name in _KEPT}
-            | {"opacity_decay": 0.0, "max_gaussians": GAUSSIAN_LIMIT}
+            | {"opacity_decay": 0.0, "max_gaussians": GAUSSIAN_LIMIT, "near_plane": NEAR_PLANE}
         )
 
 

@@ -16,6 +16,13 @@ from splatbase.capture.seeding import seed
 from splatcli.town import TOWNS, write_town
 
 VARIANTS = ["balanced", "mostly-street", "mostly-aerial", "long-street"]
+LEVERS = [
+    "split-lengthwise False",
+    "stride-unit 0",
+    "densify-by-pixels False",
+    "densify-by-group False",
+    "compensate-exposure False",
+]
 
 
 def main(
@@ -48,6 +55,7 @@ def main(
             for name in RECONCILERS
         },
         "baseline, 2T steps": job("baseline", small, 2 * small_steps),
+        **{f"`{lever}`": job("crossgrad", small, small_steps, f"--pipeline.model.{lever}") for lever in LEVERS},
     }
     del ablation["project"]  # the default
 

@@ -1,5 +1,6 @@
 """`ns-train crossgrad`."""
 
+import math
 from dataclasses import dataclass
 
 from nerfstudio.plugins.types import MethodSpecification
@@ -21,7 +22,7 @@ class CrossGradConfig(SplatTrainerConfig):
         return views if self.pipeline.datamanager.pairing == "single" else views // 2  # type: ignore[attr-defined]
 
     def means_lr(self, run: Run) -> float:
-        return 3e-4 * run.scene_depth
+        return 3e-4 * run.scene_depth * min(math.sqrt(3000 / run.steps), 1)
 
 
 method = MethodSpecification(

@@ -13,7 +13,7 @@ from crossgrad_ns.exposure import Exposures
 from crossgrad_ns.panel import Panel
 from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
-from splatbase.host.flags import Run
+from splatbase.host.flags import FROM_ZERO, Range, Run
 from splatbase.host.model import SplatModel
 from splatbase.host.model_config import SplatModelConfig, gaussian_budget
 from splatbase.host.photos import Batch, reduce_batch
@@ -29,30 +29,36 @@ class CrossGradModelConfig(SplatModelConfig):
     """How a step's two gradients are combined, for each parameter tensor."""
     densify_by_group: bool = True
     """Densify where either group's views ask for it, rather than by the mean over all views (Horizon-GS)."""
-    densify_by_pixels: bool = False
+    densify_by_pixels: bool = True
     """Weight a view's densification gradient by the pixels that the Gaussian covers in it (Pixel-GS)."""
+    stride_unit: float | None = None
+    """A Gaussian of this size moves at the means' learning rate, and others in proportion to theirs; with 0 all move
+    alike. Grows with the scene's depth."""
     compensate_exposure: bool = True
     """Allow each training photo its own exposure and white balance."""
     densify_grad_thresh: float = 0.0015
-    """Gaussians whose mean gradient on screen is above this are split or duplicated."""
+    """Gaussians whose mean gradient on screen is above this are split."""
     cull_alpha_thresh: float = 0.02
     """Fainter Gaussians are removed."""
     num_downscales: int = 1
     """Training starts at 1/2^n of the resolution."""
 
     def defaults(self, run: Run) -> dict[str, Any]:
-        return {
+        return super().defaults(run) | {
             "warmup_length": run.share(0.03),
             "refine_every": min(max(run.share(1 / 30), 10), max(100, run.photos // 2)),
             "resolution_schedule": run.share(0.2),
             "sh_degree_interval": run.share(0.2),
             "stop_split_at": run.share(0.6),
-            "opacity_decay": min(0.005 * run.steps, 10.0),
-            "max_gaussians": gaussian_budget(run, pixels_each=20),
-            "stop_screen_size_at": 0,
+            # By the pass over the photos, as a Gaussian recovers only in the views that show it.
+            "opacity_decay": min(0.16 * run.steps / max(run.photos, 16), 15.0),
+            "max_gaussians": min(gaussian_budget(run, pixels_each=20), 100_000 + 100 * run.steps),
+            "stride_unit": 0.005 * run.scene_depth,
             "densify_size_thresh": 0.005 * run.scene_depth,
-            "cull_scale_thresh": 5 * run.scene_depth,
         }
+
+    def ranges(self) -> dict[str, Range]:
+        return super().ranges() | {"stride_unit": FROM_ZERO}
 
 
 class CrossGradModel(SplatModel):

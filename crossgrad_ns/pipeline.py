@@ -11,6 +11,7 @@ from torch import Tensor
 from crossgrad_ns.datamanager import CrossGradDatamanager
 from crossgrad_ns.model import CrossGradModel
 from crossgrad_ns.reconcile import cosine, reconcile_
+from crossgrad_ns.strides import stride_by_size
 from crossgrad_ns.variance import decompose
 from splatbase.host.pipeline import Losses, SplatPipeline, SplatPipelineConfig
 
@@ -73,6 +74,8 @@ class CrossGradPipeline(SplatPipeline):
     def get_training_callbacks(self, attributes: TrainingCallbackAttributes) -> list[TrainingCallback]:
         callbacks = super().get_training_callbacks(attributes)
         trainer: Any = attributes.trainer
+        if unit := self.model.config.stride_unit:
+            stride_by_size(trainer.optimizers.optimizers["means"], lambda: self.model.scales, unit)
         if (
             trainer.has_event_writer()
             and self.config.steps_per_variance > 0

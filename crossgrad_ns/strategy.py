@@ -1,5 +1,6 @@
 """Densification that a minority of the cameras can trigger."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -21,6 +22,13 @@ class GroupDensifier(Densifier):
     def observe(self, state: State, splats: Splats, image: Image, group: str = "") -> None:
         weight = covered_pixels(splats) if self.by_pixels else splats.radii > 0
         self.accumulate(state, splats, image, weight, group if self.by_group else "")
+
+    def most_gaussians_at(self, step: int) -> int:
+        """The budget is released gradually, so that some is left for what only later steps show to be blurred."""
+        progress = (step + self.refine_every - self.refine_start_iter) / (
+            self.refine_stop_iter - self.refine_start_iter
+        )
+        return round(self.max_gaussians * math.sqrt(min(progress, 1)))
 
     def mean_gradient(self, state: State, suffix: str = "") -> Tensor:
         groups = [key.removeprefix("count") for key in state if key.startswith("count")]

@@ -1,5 +1,6 @@
 """DropoutGS: splatfacto with a dropout loss and edge-guided splitting."""
 
+import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -36,14 +37,14 @@ class DropoutGSModelConfig(SplatModelConfig):
     """rdr compares a render with dropout to the full render. dropgaussian compares it to the photo instead of the
     full render, with a rate that rises from 0 and survivors made more opaque."""
     dropout_rate: float | None = None
-    """The share of Gaussians dropped in each step. By default 0.4, or 0.2 at the end for dropgaussian."""
+    """The share of Gaussians dropped in each step. By default 0.15, or 0.2 at the end for dropgaussian."""
     rdr_weight: float | None = None
     """The weight of the dropout loss; 0 skips the second render. By default it falls as photos are added."""
     rdr_detach: bool = False
     """Whether the full render is a fixed target of the dropout loss."""
     edge_threshold: float = 0.001
     """Large Gaussians with at least this edge score are split; inf turns that off."""
-    edge_min_radius: float = 16.0
+    edge_min_radius: float = 10.0
     """The radius on screen, in pixels at three standard deviations, from which a Gaussian counts as large."""
     edge_start: int | None = None
     """The step at which edge-guided splitting starts. Stretches with the run."""
@@ -61,26 +62,26 @@ class DropoutGSModelConfig(SplatModelConfig):
     """The highest degree of spherical harmonics, from 0 to 3."""
     num_downscales: int = 1
     """Training starts at 1/2^n of the resolution."""
+    densify_grad_thresh: float = 0.0012
+    """Gaussians whose mean gradient on screen is above this are split."""
     cull_alpha_thresh: float = 0.02
     """Fainter Gaussians are removed."""
     ssim_lambda: float = 0.4
     """The share of SSIM in the loss."""
 
     def defaults(self, run: Run) -> dict[str, Any]:
-        return {
+        return super().defaults(run) | {
             "warmup_length": run.share(0.1),
             "refine_every": max(run.share(0.05), 10),
             "resolution_schedule": run.share(0.45),
             "sh_degree_interval": run.share(0.2),
             "stop_split_at": run.share(0.7),
             "max_gaussians": gaussian_budget(run, pixels_each=2),
-            "stop_screen_size_at": 0,
             "densify_size_thresh": 0.003 * run.scene_depth,
-            "cull_scale_thresh": 0.5 * run.scene_depth,
-            "dropout_rate": 0.4 if self.dropout == "rdr" else 0.2,
-            "rdr_weight": 0.2 * min(8 / run.photos, 1),
+            "dropout_rate": 0.15 if self.dropout == "rdr" else 0.2,
+            "rdr_weight": 6 / max(run.photos, 3),
             # Per step it must stay well below the opacities' learning rate, or they all fade.
-            "opacity_decay": min(0.025 * run.steps, 48 / max(run.photos, 3)),
+            "opacity_decay": min(0.025 * run.steps, 24 / math.sqrt(max(run.photos, 3))),
             "edge_start": run.share(0.45),
             "soft_depth_start": run.share(1 / 6),
         }

@@ -16,7 +16,7 @@ class EdgeSplitting(Densifier):
     edge_views: Callable[[], Iterable[tuple[Splats, Tensor]]] = tuple
     """Projects the current Gaussians into some training views, and gives each with its photo's edge strength."""
     edge_threshold: float = 0.001
-    edge_min_radius: float = 16.0
+    edge_min_radius: float = 10.0
     """In pixels, at three standard deviations."""
     edge_start: int = 0
 

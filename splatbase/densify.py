@@ -1,7 +1,7 @@
 """3DGS's densification rules, as gsplat's `DefaultStrategy` has them, without its traps.
 
 Statistics are gathered without making the host wait for a GPU. Opacity is not reset at step 0, the number of Gaussians
-is capped, and pruning never removes them all.
+is capped, and pruning never removes them all. `lengthwise` replaces the rules for splitting and duplicating.
 """
 
 from collections.abc import MutableMapping
@@ -13,6 +13,7 @@ from gsplat.strategy import DefaultStrategy, ops
 from torch import Tensor
 
 from splatbase.render import Image, Splats
+from splatbase.splitting import split_lengthwise
 
 Parameters = MutableMapping[str, torch.nn.Parameter] | torch.nn.ParameterDict
 Optimizers = dict[str, torch.optim.Optimizer]
@@ -24,6 +25,8 @@ class Densifier(DefaultStrategy):
     """Call `observe` after each backward pass and `refine` after each optimizer step. `reset_every=0` never resets."""
 
     max_gaussians: int = 5_000_000
+    lengthwise: bool = False
+    """Whether every Gaussian that grows is split along its longest axis, whatever its size."""
 
     def initialize_state(self, scene_scale: float = 1.0) -> State:
         return {"scene_scale": scene_scale}
@@ -65,14 +68,20 @@ class Densifier(DefaultStrategy):
         """Which Gaussians to split whatever their gradient."""
         return (state["radii"] > self.grow_scale2d) & (step < self.refine_scale2d_stop_iter)
 
+    def most_gaussians_at(self, step: int) -> int:
+        return self.max_gaussians
+
     def _grow(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
         gradient = self.mean_gradient(state)
         forced = self.also_split(params, state, step)
         chosen = (gradient > self.grow_grad2d) | forced
-        room = max(self.max_gaussians - len(chosen), 0)
+        room = max(self.most_gaussians_at(step) - len(chosen), 0)
         if int(chosen.sum()) > room:
             best = gradient.masked_fill(~chosen, -1).topk(room).indices
             chosen = torch.zeros_like(chosen).index_fill_(0, best, True)
+        if self.lengthwise:
+            split_lengthwise(params, optimizers, state, chosen)
+            return
         splitting = chosen & (forced | (_largest_scale(params) > self.grow_scale3d * state["scene_scale"]))
         copying = chosen & ~splitting
         if copies := int(copying.sum()):

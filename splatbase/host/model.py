@@ -85,6 +85,7 @@ class SplatModel(SplatfactoModel):
             "pause_refine_after_reset": min(self.num_train_data + config.refine_every, reset_every // 2),
             "absgrad": config.use_absgrad,
             "max_gaussians": config.max_gaussians,
+            "lengthwise": config.split_lengthwise,
         }
 
     # Rendering
@@ -95,7 +96,7 @@ class SplatModel(SplatfactoModel):
     def view_of(self, camera: Cameras, factor: int = 1) -> View:
         pose = View.pose_from_opengl(camera.camera_to_worlds.reshape(3, 4)).to(self.device)
         fx, fy, cx, cy = map(float, (camera.fx, camera.fy, camera.cx, camera.cy))
-        view = View(pose, fx, fy, cx, cy, int(camera.width), int(camera.height))
+        view = View(pose, fx, fy, cx, cy, int(camera.width), int(camera.height), self.config.near_plane)
         return view.reduced(min(factor, view.width, view.height))
 
     def training_view(self, camera: Cameras) -> View:

@@ -8,8 +8,10 @@ from nerfstudio.models.splatfacto import SplatfactoModelConfig
 from splatbase.errors import Refusal
 from splatbase.host.flags import FRACTION, FROM_ONE, FROM_ZERO, THRESHOLD, Range, Run, check_ranges
 from splatbase.render import MAX_SH_DEGREE
+from splatbase.render.types import NEAR_PLANE
 
 GAUSSIAN_LIMIT = 50_000_000
+_NEAR_SHARE = 0.02
 
 
 def gaussian_budget(run: Run, pixels_each: float) -> int:
@@ -35,8 +37,10 @@ class SplatModelConfig(SplatfactoModelConfig):
     """The step at which splitting and culling by size on screen end. Stretches with the run."""
     reset_alpha_every: int = 0
     """Densifications between resets of the opacities; 0 never resets them."""
+    split_lengthwise: bool = True
+    """Grow by splitting Gaussians along their longest axis, rather than by duplicating or sampling them."""
     densify_size_thresh: float | None = None  # type: ignore[assignment]
-    """Smaller Gaussians are duplicated, larger ones split. Grows with the scene's depth."""
+    """Without split-lengthwise, smaller Gaussians are duplicated, larger ones split. Grows with the scene's depth."""
     cull_scale_thresh: float | None = None  # type: ignore[assignment]
     """Larger Gaussians are removed. Grows with the scene's depth."""
     random_scale: float | None = None  # type: ignore[assignment]
@@ -45,12 +49,20 @@ class SplatModelConfig(SplatfactoModelConfig):
     """The model never has more Gaussians than this. By default it grows with the photos' pixels, up to 5 million."""
     opacity_decay: float | None = None
     """Over the whole run, opacities are pulled down by this many factors of e, so that unneeded Gaussians fade."""
+    near_plane: float | None = None
+    """Gaussians closer than this to a camera are not drawn. Shrinks with the scene's depth."""
     lpips_net: Literal["alex", "vgg", "none"] = "alex"
     """The network behind ns-eval's LPIPS. vgg also gives the sparse-view papers' lpips_vgg and avge."""
 
     def defaults(self, run: Run) -> dict[str, Any]:
         """Values for the fields that are None."""
-        raise NotImplementedError
+        return {
+            "stop_screen_size_at": 0,
+            # Very large Gaussians stand in for the sky and for what the photos leave open.
+            "cull_scale_thresh": 5 * run.scene_depth,
+            # The cameras span about 2 in any capture, so on a long street gsplat's plane would lie metres away.
+            "near_plane": min(NEAR_PLANE, _NEAR_SHARE * run.scene_depth),
+        }
 
     def ranges(self) -> dict[str, Range]:
         return {
@@ -63,7 +75,7 @@ class SplatModelConfig(SplatfactoModelConfig):
             "ssim_lambda": FRACTION,
             "opacity_decay": FROM_ZERO,
             "num_downscales": Range(0, 16),
-            "random_scale": Range(1e-9),
+            **dict.fromkeys(["random_scale", "near_plane"], Range(1e-9)),
             "n_split_samples": Range(2, 2, high_included=True),
         }
 

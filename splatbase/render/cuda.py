@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from splatbase.errors import Refusal
-from splatbase.render.types import BLUR, FAR_PLANE, GSPLAT_TILE, NEAR_PLANE, Gaussians, Image, ScreenGradient, View
+from splatbase.render.types import BLUR, FAR_PLANE, GSPLAT_TILE, Gaussians, Image, ScreenGradient, View
 
 
 def check_toolkit() -> None:
@@ -46,7 +46,7 @@ class CudaSplats:
             view.width,
             view.height,
             eps2d=BLUR,
-            near_plane=NEAR_PLANE,
+            near_plane=view.near,
             far_plane=FAR_PLANE,
             calc_compensations=antialiased,
         )

@@ -38,6 +38,8 @@ class View:
     cy: float
     width: int
     height: int
+    near: float = NEAR_PLANE
+    """Gaussians whose centres are at a smaller depth are not drawn."""
 
     @staticmethod
     def pose_from_opengl(camera_to_world: Tensor) -> Tensor:
@@ -59,7 +61,7 @@ class View:
     def reduced(self, factor: int) -> "View":
         """The view of an image whose `factor` × `factor` blocks were averaged, and its remainder cut."""
         lens = (self.fx / factor, self.fy / factor, self.cx / factor, self.cy / factor)
-        return View(self.world_to_camera, *lens, self.width // factor, self.height // factor)
+        return View(self.world_to_camera, *lens, self.width // factor, self.height // factor, self.near)
 
 
 @dataclass

@@ -56,12 +56,30 @@ def test_a_minority_can_trigger_growth():
     assert GroupDensifier().mean_gradient(state).tolist() == [5, 1]
 
 
+def test_the_budget_is_released_gradually_and_in_full():
+    strategy = GroupDensifier(max_gaussians=1000, refine_start_iter=30, refine_stop_iter=600, refine_every=33)
+    allowed = [strategy.most_gaussians_at(step) for step in range(700) if strategy.refines_at(step)]
+    assert allowed == sorted(allowed) and allowed[0] < 400 and allowed[-1] == 1000
+
+
+def test_a_mean_moves_in_proportion_to_its_gaussians_size(town, tmp_path):
+    moved = []
+    for unit in (0, 0.02):
+        trainer = prepare("crossgrad", town, tmp_path / str(unit), model__stride_unit=unit)
+        model = trainer.pipeline.model
+        before, sizes = model.means.detach().clone(), model.scales.detach().exp().amax(dim=1, keepdim=True)
+        trainer.take_step()
+        moved.append(model.means.detach() - before)
+    assert moved[0].abs().max() > 1e-5
+    torch.testing.assert_close(moved[1], moved[0] * (sizes / 0.02).clamp(0.02, 20), rtol=0.03, atol=2e-6)
+
+
 @pytest.mark.parametrize(
     "settings",
     [
         {"data__pairing": "single"},
         {"data__pairing": "random"},
-        {"model__densify_by_pixels": True},
+        {"model__densify_by_pixels": False, "model__split_lengthwise": False, "model__stride_unit": 0},
         {"model__reconciler": "cagrad"},
     ],
 )

@@ -28,7 +28,7 @@ class DenseRender:
         covariances, _ = reference._quat_scale_to_covar_preci(g.quats, g.scales.exp(), compute_preci=False)
         projected = reference._fully_fused_projection(
             g.means, covariances, pose[None], view.intrinsics.double()[None], view.width, view.height,
-            calc_compensations=True,
+            near_plane=view.near, calc_compensations=True,
         )  # fmt: skip
         self.radii, self.centres, depths, self.conics, compensations = (tensor[0] for tensor in projected)
         opacities = g.opacities.sigmoid()[:, 0] * (compensations if antialiased else 1)

@@ -105,6 +105,14 @@ def test_lower_sh_degrees_and_signed_screen_gradient(backend, sh_degree):
     assert_near(image.screen_gradient.value, dense.screen_gradient(absolute=False), 1e-3)
 
 
+def test_the_near_plane_is_the_views(backend):
+    gaussians, view = random_scene(2)
+    cut = replace(view, near=2.5)
+    image = backend.project(gaussians, cut, 0).composite(backend.take(BACKGROUND))
+    assert_near(image.rgb, DenseRender(gaussians, cut, 0, BACKGROUND).rgb, 1e-4)
+    assert (image.rgb.cpu() - DenseRender(gaussians, view, 0, BACKGROUND).rgb).abs().max() > 0.1
+
+
 @pytest.mark.parametrize("scene", ["ordinary", "opaque"])
 @pytest.mark.parametrize("in_one_call", [False, True])
 def test_two_composites_share_a_projection(backend, scene, in_one_call):

@@ -20,10 +20,8 @@ FEW_PHOTOS = 12
 _MOST_SEEDS = 500_000
 _OPACITY = 0.5
 _SPACING = 2  # pixels between seeds, and their standard deviation
-_MARGIN = 0.25  # of a photo's longer side, continued beyond its border
-_MARGIN_STEP = 4
 # A guessed depth's relative doubt grows by this much over a photo's longer side, away from the nearest match.
-_DOUBT_GROWTH = 5.0
+_DOUBT_GROWTH = 15.0
 _MOST_DOUBT = 0.2
 
 
@@ -32,10 +30,7 @@ def stereo_seeds(capture: Capture) -> Seeds:
     coarse = coarse_depth_maps(pictures)
     maps, ranges = fine_depth_maps(pictures, coarse), inverse_ranges(coarse)
     dense = in_threads(lambda index: _dense(maps[index], sum(ranges[index]) / 2), range(len(maps)), "Filling holes")
-    parts = list(map(_surface, dense))
-    if not capture.has_alpha:
-        parts += [_surroundings(dense, index) for index in range(len(dense))]
-    xyz, rgb, radius, smear = (np.concatenate(column) for column in zip(*parts, strict=True))
+    xyz, rgb, radius, smear = (np.concatenate(column) for column in zip(*map(_surface, dense), strict=True))
     return Seeds(xyz.astype(np.float32), rgb, radius.astype(np.float32), _OPACITY, smear.astype(np.float32)).at_most(
         _MOST_SEEDS
     )
@@ -91,24 +86,3 @@ def _surface(found: DepthMap) -> tuple[np.ndarray, ...]:
     from_trusted = cv2.distanceTransform((~found.trusted).view(np.uint8), cv2.DIST_L2, 3) / max(frame.camera.size)
     smear = (xyz - frame.position) * np.minimum(_DOUBT_GROWTH * from_trusted, _MOST_DOUBT)[..., None]
     return xyz[subject], found.picture.colour[subject], depths[subject] / frame.camera.fx, smear[subject]
-
-
-def _surroundings(maps: list[DepthMap], index: int) -> tuple[np.ndarray, ...]:
-    """A blurred continuation of a photo's border where no photo looks, so that a nearby view does not show a void."""
-    found = maps[index]
-    frame, (width, height) = found.picture.frame, found.picture.frame.camera.size
-    margin = _MARGIN * max(width, height)
-    x, y = np.meshgrid(*(np.arange(-margin, side + margin, _MARGIN_STEP) for side in (width, height)))
-    pixels = np.stack([x, y], axis=-1)
-    beyond = np.hypot(x - np.clip(x, 0, width), y - np.clip(y, 0, height))
-    layers = np.dstack([found.picture.colour, found.inverse_depth]).astype(np.float32)
-    blurs = np.array([1.5, 3, 6, 12, 24])
-    blurred = np.stack([frame.look_up(cv2.GaussianBlur(layers, (0, 0), blur), pixels) for blur in blurs])
-    chosen = np.take_along_axis(blurred, np.searchsorted(blurs[:-1], 0.7 * beyond)[None, ..., None], axis=0)[0]
-    depths = 1 / chosen[..., 3]
-    xyz = frame.unproject(x, y, depths)
-    unseen = (beyond > 0) & frame.look_up(found.picture.subject, pixels)
-    for other in maps:
-        unseen[unseen] = ~other.picture.frame.project(xyz[unseen])[2]
-    radius = _MARGIN_STEP * depths / frame.camera.fx
-    return xyz[unseen], chosen[unseen, :3].round().astype(np.uint8), radius[unseen], np.zeros_like(xyz[unseen])

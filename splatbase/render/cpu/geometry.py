@@ -12,7 +12,7 @@ from splatbase.render.types import BLUR
 # Gaussians per item of work.
 CHUNK = 512
 # The camera is an array: the top three rows of `world_to_camera`, then these.
-ORIGIN, FX, FY, CX, CY, WIDTH, HEIGHT = 12, 15, 16, 17, 18, 19, 20
+ORIGIN, FX, FY, CX, CY, WIDTH, HEIGHT, NEAR = 12, 15, 16, 17, 18, 19, 20, 21
 # Where each parameter starts in a batch, which holds one vector per component.
 MEAN, SCALE, QUAT, OPACITY, SHAPE_COMPONENTS = 0, 3, 6, 10, 11
 

@@ -16,6 +16,7 @@ from splatbase.render.cpu.geometry import (
     FX,
     FY,
     HEIGHT,
+    NEAR,
     WIDTH,
     Footprint,
     footprint,
@@ -29,7 +30,7 @@ from splatbase.render.cpu.geometry import (
 )
 from splatbase.render.cpu.harmonics import BANDS, C0, write_basis
 from splatbase.render.cpu.layout import BLOCK, CONIC_TO_ROW, REACH, ROW, Array
-from splatbase.render.types import FAR_PLANE, GSPLAT_TILE, NEAR_PLANE
+from splatbase.render.types import FAR_PLANE, GSPLAT_TILE
 
 BATCH_FLOATS = 3 * BANDS * LANES
 
@@ -52,7 +53,7 @@ def _write_shape(splat: Footprint, opacity: Vec, camera: Array, batch: Array) ->
     largest_variance = 0.5 * (splat.xx + splat.yy) + sqrt(at_least(skew * skew + splat.xy * splat.xy, 0.01))
     radius = at_most(ceil(3.0 * sqrt(largest_variance)), 1e9)
     # Each comparison is false for NaN, so that whatever is broken is culled.
-    in_range = (splat.depth > NEAR_PLANE) & (splat.depth < FAR_PLANE) & (splat.determinant < 1e37)
+    in_range = (splat.depth > camera[NEAR]) & (splat.depth < FAR_PLANE) & (splat.determinant < 1e37)
     on_screen = (x + radius > 0.0) & (x - radius < camera[WIDTH]) & (y + radius > 0.0) & (y - radius < camera[HEIGHT])
     visible = in_range & on_screen
 

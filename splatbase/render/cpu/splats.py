@@ -42,7 +42,7 @@ class _Project(torch.autograd.Function):
             _array(opacities, count, 1),
         )
         colours = (_array(dc, count, 3), _array(rest, count, 3 * rest.shape[1]))
-        lens = (view.fx, view.fy, view.cx, view.cy, view.width, view.height)
+        lens = (view.fx, view.fy, view.cx, view.cy, view.width, view.height, view.near)
         camera = np.concatenate([_array(pose, 16)[:12], _array(origin, 3), lens], dtype=np.float32)
         rows, radii = torch.empty(count, ROW), torch.empty(count, dtype=torch.int32)
         factors = _nothing(2) if factor is None else _array(factor, count, 1)
