@@ -17,6 +17,7 @@ from torch import Tensor
 from splatbase import metrics
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.densify import Densifier
+from splatbase.host import scoring
 from splatbase.host.flags import STOCK_STEPS, Run, fill_unset
 from splatbase.host.initial import initial_parameters
 from splatbase.host.photos import Batch, BudgetedCache, reduce_batch
@@ -221,6 +222,12 @@ class SplatModel(SplatfactoModel):
             found["cc_psnr"] = metrics.psnr(color_correct(outputs["rgb"].contiguous(), photo.contiguous()), photo, mask)
         self.camera_optimizer.get_metrics_dict(found)
         return found
+
+    def get_image_metrics_and_images(
+        self, outputs: dict[str, Tensor], batch: Batch
+    ) -> tuple[scoring.Scores, dict[str, Tensor]]:
+        comparison = scoring.compare_outputs(self, outputs, batch)
+        return scoring.score(comparison, None, self.config.color_corrected_metrics), {"img": comparison.side_by_side}
 
     # After the backward pass
 

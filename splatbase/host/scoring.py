@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from nerfstudio.cameras.cameras import Cameras
@@ -12,8 +13,10 @@ from PIL import Image
 from torch import Tensor
 
 from splatbase import metrics
-from splatbase.host.model import SplatModel
 from splatbase.host.photos import Batch, Photos, reduce_batch
+
+if TYPE_CHECKING:
+    from splatbase.host.model import SplatModel
 
 Scores = dict[str, float]
 _BY_GROUP = ("psnr", "ssim", "lpips")
@@ -42,19 +45,22 @@ def as_picture(image: Tensor) -> Image.Image:
 
 
 @torch.no_grad()
-def compare(model: SplatModel, camera: Cameras, batch: Batch) -> Comparison:
+def compare(model: "SplatModel", camera: Cameras, batch: Batch) -> Comparison:
     """Whatever crop, background and view have been chosen in the viewer, the model is rendered as it is."""
     background = model.scoring_background.to(model.device)
     started = time.perf_counter()
     outputs = model.render(model.view_of(camera), background)
     outputs["rgb"][0, 0, 0].item()  # waits for a GPU
-    seconds = time.perf_counter() - started
+    return compare_outputs(model, outputs, batch, time.perf_counter() - started)
+
+
+def compare_outputs(model: "SplatModel", outputs: dict[str, Tensor], batch: Batch, seconds: float = 0.0) -> Comparison:
     target = reduce_batch(batch, 1, model.device)
     photo = model.composite_with_background(target["image"], outputs["background"])
     return Comparison(photo, outputs, target["mask"] > 0 if "mask" in target else None, seconds)
 
 
-def compare_all(model: SplatModel, photos: Photos) -> Iterator[tuple[int, Comparison]]:
+def compare_all(model: "SplatModel", photos: Photos) -> Iterator[tuple[int, Comparison]]:
     """Leaves out photos that are masked out entirely."""
     for index in range(len(photos)):
         camera, batch = photos[index]

@@ -4,6 +4,7 @@ import pytest
 import pytorch_msssim
 import torch
 from nerfstudio.scripts.eval import ComputePSNR
+from nerfstudio.utils.eval_utils import eval_setup
 from torchmetrics.functional.image import peak_signal_noise_ratio
 
 from splatbase import metrics
@@ -25,6 +26,16 @@ def test_psnr_and_ssim_are_splatfactos(finished):
     for key, oracle in (("psnr", peak_signal_noise_ratio), ("ssim", pytorch_msssim.ssim)):
         expected = sum(oracle(*pair, data_range=1.0) for pair in pairs) / len(pairs)
         assert finished.history.rows[-1][key] == pytest.approx(float(expected), abs=1e-4)
+
+
+def test_the_model_scores_its_outputs_as_nerfstudios_scripts_ask(finished):
+    pipeline = eval_setup(finished.base_dir / "config.yml")[1]
+    camera, batch = pipeline.datamanager.held_out_photos[0]
+    outputs = pipeline.model.get_outputs_for_camera(camera)
+    scores, images = pipeline.model.get_image_metrics_and_images(outputs, batch)
+    expected = peak_signal_noise_ratio(outputs["rgb"], batch["image"] / 255, data_range=1.0)
+    assert scores["psnr"] == pytest.approx(float(expected), abs=1e-4)
+    assert images["img"].shape[1] == 2 * batch["image"].shape[1]
 
 
 def test_masked_psnr_is_that_of_the_pixels_kept():
