@@ -80,8 +80,8 @@ class BaselineConfig(SplatTrainerConfig):
     def default_steps(self, capture: Capture) -> int:
         return STOCK_STEPS
 
-    def means_lr(self, run: Run) -> float:
-        return 1.6e-4
+    def learning_rates(self, run: Run) -> dict[str, float]:
+        return {"means": 1.6e-4}
 
 
 def _stock_optimizers() -> dict[str, dict[str, Any]]:

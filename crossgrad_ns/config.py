@@ -13,6 +13,9 @@ from splatbase.host.flags import STOCK_STEPS, Run
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.trainer_config import SplatTrainerConfig
 
+_SHORT_RUN = 3000
+_SHORT_RUN_RATES = {"features_dc": 0.007, "features_rest": 0.0006, "scales": 0.025, "quats": 0.01}
+
 
 @dataclass
 class CrossGradConfig(SplatTrainerConfig):
@@ -21,17 +24,17 @@ class CrossGradConfig(SplatTrainerConfig):
         views = max(STOCK_STEPS, 20 * len(capture.train))
         return views if self.pipeline.datamanager.pairing == "single" else views // 2  # type: ignore[attr-defined]
 
-    def means_lr(self, run: Run) -> float:
-        return 3e-4 * run.scene_depth * min(math.sqrt(3000 / run.steps), 1)
+    def learning_rates(self, run: Run) -> dict[str, float]:
+        """A short run needs long steps, and a long run gains from the precision of short ones."""
+        rates = _SHORT_RUN_RATES | {"means": 5e-4 * run.scene_depth}
+        return {name: rate * min(math.sqrt(_SHORT_RUN / run.steps), 1) for name, rate in rates.items()}
 
 
 method = MethodSpecification(
     CrossGradConfig(
         method_name="crossgrad",
         pipeline=CrossGradPipelineConfig(datamanager=CrossGradDatamanagerConfig(), model=CrossGradModelConfig()),
-        optimizers=optimizer_groups(
-            features_dc=0.005, features_rest=0.005 / 20, opacities=0.05, scales=0.015, quats=0.004
-        ),
+        optimizers=optimizer_groups(betas=(0.85, 0.995), opacities=0.05, **dict.fromkeys(_SHORT_RUN_RATES)),
     ),
     description="CrossGrad-GS: Gaussian splats from near and far cameras together, with or without a GPU.",
 )

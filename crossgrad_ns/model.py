@@ -36,8 +36,10 @@ class CrossGradModelConfig(SplatModelConfig):
     alike. Grows with the scene's depth."""
     compensate_exposure: bool = True
     """Allow each training photo its own exposure and white balance."""
-    densify_grad_thresh: float = 0.0015
+    densify_grad_thresh: float = 0.0007
     """Gaussians whose mean gradient on screen is above this are split."""
+    ssim_lambda: float = 0.12
+    """The share of SSIM in the loss."""
     cull_alpha_thresh: float = 0.02
     """Fainter Gaussians are removed."""
     num_downscales: int = 1
@@ -47,11 +49,11 @@ class CrossGradModelConfig(SplatModelConfig):
         return super().defaults(run) | {
             "warmup_length": run.share(0.03),
             "refine_every": min(max(run.share(1 / 30), 10), max(100, run.photos // 2)),
-            "resolution_schedule": run.share(0.2),
-            "sh_degree_interval": run.share(0.2),
+            "resolution_schedule": run.share(0.05),
+            "sh_degree_interval": run.share(0.15),
             "stop_split_at": run.share(0.6),
             # By the pass over the photos, as a Gaussian recovers only in the views that show it.
-            "opacity_decay": min(0.16 * run.steps / max(run.photos, 16), 15.0),
+            "opacity_decay": min(0.12 * run.steps / max(run.photos, 12), 15.0),
             "max_gaussians": min(gaussian_budget(run, pixels_each=20), 100_000 + 100 * run.steps),
             "stride_unit": 0.005 * run.scene_depth,
             "densify_size_thresh": 0.005 * run.scene_depth,

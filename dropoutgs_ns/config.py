@@ -22,8 +22,8 @@ class DropoutGSConfig(SplatTrainerConfig):
         size = math.sqrt(capture.train_pixels / len(capture.train) / 190_000)
         return min(int(round((400 + 100 * len(capture.train)) * max(size, 1), -2)), STOCK_STEPS)
 
-    def means_lr(self, run: Run) -> float:
-        return 1e-3 * run.scene_depth * min(math.sqrt(700 / run.steps), 1)
+    def learning_rates(self, run: Run) -> dict[str, float]:
+        return {"means": 1e-3 * run.scene_depth * min(math.sqrt(700 / run.steps), 1)}
 
 
 method = MethodSpecification(

@@ -18,7 +18,7 @@ class FusedAdamConfig(AdamOptimizerConfig):
     """Adam in one pass over the parameters."""
 
     lr: float | None = None  # type: ignore[assignment]
-    """The learning rate. That of the means, by default, grows with the scene's depth."""
+    """The learning rate. None is set from the run's length and, for the means, from the scene's depth."""
     eps: float = 1e-15
     """Added to the gradients' root mean square."""
     betas: tuple[float, float] = (0.9, 0.999)
@@ -49,7 +49,7 @@ class DecayConfig(ExponentialDecaySchedulerConfig):
     """The step at which the decay ends. By default the run's last."""
 
 
-def optimizer_groups(betas: tuple[float, float] = (0.9, 0.999), **rates: float) -> OptimizerGroups:
+def optimizer_groups(betas: tuple[float, float] = (0.9, 0.999), **rates: float | None) -> OptimizerGroups:
     """Splatfacto's groups, given the rates of the Gaussians' parameters other than the means."""
 
     def group(lr: float | None, scheduler: DecayConfig | None = None) -> dict[str, Any]:
@@ -63,10 +63,10 @@ def optimizer_groups(betas: tuple[float, float] = (0.9, 0.999), **rates: float) 
     }
 
 
-def fill_optimizers(groups: OptimizerGroups, run: Run, means_lr: float, means_decay: float) -> None:
+def fill_optimizers(groups: OptimizerGroups, run: Run, rates: dict[str, float], means_decay: float) -> None:
     for name, group in groups.items():
         optimizer, scheduler, prefix = group["optimizer"], group["scheduler"], f"optimizers.{name}."
-        fill_unset(optimizer, {"lr": means_lr})
+        fill_unset(optimizer, {"lr": rates.get(name)})
         positive = Range(1e-30)
         check_ranges(optimizer, prefix + "optimizer.", {"lr": positive if scheduler else FROM_ZERO, "eps": positive})
         check_ranges(optimizer, prefix + "optimizer.", {"weight_decay": FROM_ZERO, "max_norm": positive})

@@ -86,7 +86,8 @@ class SplatTrainerConfig(TrainerConfig):
     def default_steps(self, capture: Capture) -> int:
         raise NotImplementedError
 
-    def means_lr(self, run: Run) -> float:
+    def learning_rates(self, run: Run) -> dict[str, float]:
+        """For the optimizers whose rate is None."""
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
@@ -224,4 +225,4 @@ class SplatTrainerConfig(TrainerConfig):
             self, {"steps_per_eval_image": max(run.share(0.05), 100), "steps_per_eval_all_images": scoring_interval}
         )
         fill_unset(self.pipeline.model, self.pipeline.model.defaults(run))  # type: ignore[attr-defined]
-        fill_optimizers(self.optimizers, run, self.means_lr(run), self.means_decay)
+        fill_optimizers(self.optimizers, run, self.learning_rates(run), self.means_decay)
