@@ -30,7 +30,7 @@ def main(
     results: Path = Path("outputs/benchmarks"),
     workers: int = os.cpu_count() or 1,
     steps: int = 3000,
-    small_steps: int = 1000,
+    small_steps: int = 600,
 ) -> None:
     """`data` holds hybrid/boruszyn. The baseline takes twice the `steps`. No workers prints the results so far."""
     towns = {name: results / name for name in [*VARIANTS, "small"]}

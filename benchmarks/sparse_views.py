@@ -67,7 +67,7 @@ def main(
 
     # The most telling come first, for those who stop early.
     groups = [three["both (the default)"], three["neither"], depth.values(), three["splatfacto-baseline"]]
-    groups += [*three.values(), *others.values(), variants.values()]
+    groups += [*three.values(), others["lego, 8 views"], others["fern, all views"], variants.values(), *others.values()]
     found = run_jobs([job for group in groups for job in group], results, workers)
 
     columns = {"psnr": 2, "ssim_padded": 3, "lpips_vgg": 3, "avge": 3, "seconds": 0}

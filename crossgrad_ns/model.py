@@ -54,7 +54,7 @@ class CrossGradModelConfig(SplatModelConfig):
             "stop_split_at": run.share(0.6),
             # By the pass over the photos, as a Gaussian recovers only in the views that show it.
             "opacity_decay": min(0.12 * run.steps / max(run.photos, 12), 15.0),
-            "max_gaussians": min(gaussian_budget(run, pixels_each=20), 100_000 + 100 * run.steps),
+            "max_gaussians": min(gaussian_budget(run, pixels_each=20), 100 * max(run.steps, 1000)),
             "stride_unit": 0.005 * run.scene_depth,
             "densify_size_thresh": 0.005 * run.scene_depth,
         }
