@@ -7,13 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_STEPS_PER_RETURN = 50
 
 
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the system, and each step would then pay to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         for setting in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, 2**30)
+            _GLIBC.mallopt(setting, 2**30)
+
+
+def return_freed_memory(step: int) -> None:
+    """Now and then. Small, lasting objects split the kept blocks, which would otherwise pile up, one for each photo."""
+    if _GLIBC and (step + 1) % _STEPS_PER_RETURN == 0:
+        _GLIBC.malloc_trim(0)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from torch import Tensor
 from splatbase.capture.record import fingerprint
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.errors import Refusal
-from splatbase.host.allocator import keep_freed_memory, sparing_old_objects
+from splatbase.host.allocator import keep_freed_memory, return_freed_memory, sparing_old_objects
 from splatbase.host.checkpoint import write_checkpoint
 from splatbase.host.guard import Guard
 from splatbase.host.interrupt import deferring_signals
@@ -137,6 +137,7 @@ class SplatTrainer(Trainer):
         if step_check(step, self.config.steps_per_save):
             self.save_checkpoint(step)
         writer.write_out_storage()
+        return_freed_memory(step)
 
     def _run_callbacks(self, location: TrainingCallbackLocation) -> None:
         for callback in self.callbacks:
