@@ -2,6 +2,8 @@ VENV ?= .venv
 PYTHON ?= python3
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
+# torch looks for ninja on the PATH when it builds gsplat.
+export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: install demo test gpu-check
 

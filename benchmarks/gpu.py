@@ -1,6 +1,7 @@
 """Both methods beside the stock splatfacto on a GPU, on the demo town."""
 
 import contextlib
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -62,7 +63,7 @@ def _curve(trainer: Any) -> list[tuple[float, float]]:
 
 def main(timed_steps: int = 300) -> None:
     methods = ["splatfacto", "dropoutgs", "crossgrad"]
-    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):
         write_town(town := Path(scratch) / "town", TOWNS["demo"])
         trainers = {name: _trainer(name, town, _FIXED) for name in methods}
         trainers["a plain step"] = _trainer("crossgrad", town, _FIXED + " --pipeline.datamanager.pairing single")

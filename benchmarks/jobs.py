@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import multiprocessing
 import os
@@ -54,7 +55,7 @@ def _run(job: Job, folder: Path) -> str:
     from splatbase.host import scoring
     from splatbase.metrics import Lpips
 
-    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
         flags = [
             "--data",
             job.data,
