@@ -29,6 +29,13 @@ def plan_photos(spec: TownSpec) -> list[Photo]:
     ]
 
 
+def off_path_poses(pose: np.ndarray, distance: float) -> list[np.ndarray]:
+    """The view from 30° higher, and from twice as far, of the spot that lies `distance` ahead."""
+    x, y, z = ahead = -pose[:3, 2]
+    spot, heading, pitch = pose[:3, 3] + distance * ahead, np.degrees(np.arctan2(y, x)), np.degrees(np.arcsin(z))
+    return [_pose(spot, heading, pitch - 30, distance), _pose(spot, heading, pitch, 2 * distance)]
+
+
 def _keep_ends_for_training(poses: list[np.ndarray]) -> list[np.ndarray]:
     """Reorders a path so that every held-out photo has training photos on both sides."""
     poses = list(poses)
@@ -70,7 +77,7 @@ def _flight(spec: TownSpec) -> list[np.ndarray]:
     for i, progress in enumerate(np.linspace(-1, 1, spec.aerial_photos)):
         aim = np.append(middle + np.multiply(spec.survey, [progress, np.sin(1.1 * i)]), 0)
         distance = spec.aerial_distance * (1 + 0.07 * np.sin(1.7 * i))
-        poses.append(_pose(aim, 20 + turn * i, -57 + 6 * np.sin(2.1 * i), distance))
+        poses.append(_pose(aim, 20 + turn * i, 6 * np.sin(2.1 * i) - spec.aerial_pitch, distance))
     return poses
 
 

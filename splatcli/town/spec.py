@@ -27,6 +27,10 @@ class TownSpec:
     """From the drone to the spot that it aims at."""
     forward_facing: bool = False
     """Take the street photos on a short arc facing one corner, instead of along the route."""
+    aerial_pitch: float = 57.0
+    """How far the drone looks down, in degrees."""
+    off_path: float = 0.0
+    """If set, every third photo is taken again from 30° higher and from twice as far, about a spot this far ahead."""
     points: int = 6000
     seed: int = 0
 
@@ -43,4 +47,9 @@ TOWNS = {
     "mostly-aerial": replace(_FEW_STREET, street_photos=18, aerial_photos=102, survey=(24, 24)),
     "long-street": TownSpec(blocks=(4, 1), route=((-140, 0), (128, 0)), glance=32, survey=(120, 4), points=9000),
     "sparse": TownSpec(street_photos=17, aerial_photos=0, forward_facing=True, points=3000),
+    "arc": TownSpec(320, 240, 3, 0, forward_facing=True, off_path=21),
+    "orbit": TownSpec(
+        320, 240, 0, 12, route=((9, 9),), survey=(0, 0), aerial_distance=30, aerial_pitch=35, off_path=30
+    ),
+    "stroll": replace(_FEW_STREET, width=320, height=240, street_photos=12, aerial_photos=0, glance=25, off_path=12),
 }

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from splatcli.town.cameras import Photo, focal_length, plan_photos
+from splatcli.town.cameras import Photo, focal_length, off_path_poses, plan_photos
 from splatcli.town.layout import build_solids
 from splatcli.town.points import sample_points, write_ply
 from splatcli.town.render import photograph
-from splatcli.town.solids import build_grid
+from splatcli.town.solids import Grid, build_grid
 from splatcli.town.spec import BLOCK, TownSpec
+from splatcli.town.trace import trace
 
 
 def write_town(folder: Path, spec: TownSpec, depth: bool = False) -> None:
@@ -26,6 +27,8 @@ def write_town(folder: Path, spec: TownSpec, depth: bool = False) -> None:
     if not photos:
         raise ValueError("A town needs at least one street or aerial photo.")
     grid, reach = build_grid(solids), (spec.blocks[0] * BLOCK, spec.blocks[1] * BLOCK)
+    if spec.off_path:
+        photos += _off_path_photos(photos[1::3], spec.off_path, solids, grid)
     (folder / "transforms.json").unlink(missing_ok=True)
 
     def take(number: int, photo: Photo) -> np.ndarray:
@@ -52,6 +55,17 @@ def write_town(folder: Path, spec: TownSpec, depth: bool = False) -> None:
         "frames": [{"file_path": f"images/{name}.png", "transform_matrix": pose.tolist()} for name, pose in photos],
     }
     (folder / "transforms.json").write_text(json.dumps(transforms, indent=1))
+
+
+def _off_path_photos(photos: list[Photo], distance: float, solids: np.ndarray, grid: Grid) -> list[Photo]:
+    """Only those that the photographer could reach in a straight line, so none is inside a house or a tree."""
+    poses = [
+        pose
+        for photo in photos
+        for pose in off_path_poses(photo.pose, distance)
+        if trace(solids, grid, tuple(photo.pose[:3, 3]), tuple((pose - photo.pose)[:3, 3]))[0] > 1
+    ]
+    return [Photo(f"off-path/{number:03d}", pose) for number, pose in enumerate(poses)]
 
 
 def _with_parents(path: Path) -> Path:
