@@ -1,6 +1,5 @@
 """`ns-train crossgrad`."""
 
-import math
 from dataclasses import dataclass
 
 from nerfstudio.plugins.types import MethodSpecification
@@ -25,9 +24,8 @@ class CrossGradConfig(SplatTrainerConfig):
         return views if self.pipeline.datamanager.pairing == "single" else views // 2  # type: ignore[attr-defined]
 
     def learning_rates(self, run: Run) -> dict[str, float]:
-        """A short run needs long steps, and a long run gains from the precision of short ones."""
         rates = _SHORT_RUN_RATES | {"means": 5e-4 * run.scene_depth}
-        return {name: rate * min(math.sqrt(_SHORT_RUN / run.steps), 1) for name, rate in rates.items()}
+        return {name: rate * run.slowing(_SHORT_RUN) for name, rate in rates.items()}
 
 
 method = MethodSpecification(

@@ -8,7 +8,7 @@ from nerfstudio.plugins.types import MethodSpecification
 from dropoutgs_ns.model import DropoutGSModelConfig
 from splatbase.capture.capture import Capture
 from splatbase.host.datamanager import SplatDatamanagerConfig
-from splatbase.host.flags import STOCK_STEPS, Run
+from splatbase.host.flags import STOCK_STEPS, USUAL_PIXELS, Run
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.pipeline import SplatPipelineConfig
 from splatbase.host.trainer_config import SplatTrainerConfig
@@ -19,20 +19,20 @@ class DropoutGSConfig(SplatTrainerConfig):
     means_decay = 0.05
 
     def default_steps(self, capture: Capture) -> int:
-        size = math.sqrt(capture.train_pixels / len(capture.train) / 190_000)
+        size = math.sqrt(capture.train_pixels / len(capture.train) / USUAL_PIXELS)
         return min(int(round((400 + 100 * len(capture.train)) * max(size, 1), -2)), STOCK_STEPS)
 
     def learning_rates(self, run: Run) -> dict[str, float]:
-        return {"means": 1e-3 * run.scene_depth * min(math.sqrt(700 / run.steps), 1)}
+        # It takes more than a few photos to tell a colour that changes with the view from a wrong shape.
+        rates = {"means": 1e-3 * run.scene_depth, "features_rest": min(1.25e-4 * (run.photos / 3) ** 2, 3e-3)}
+        return {name: rate * run.slowing(700) for name, rate in rates.items()}
 
 
 method = MethodSpecification(
     DropoutGSConfig(
         method_name="dropoutgs",
         pipeline=SplatPipelineConfig(datamanager=SplatDatamanagerConfig(), model=DropoutGSModelConfig()),
-        optimizers=optimizer_groups(
-            features_dc=0.0025, features_rest=0.0025 / 20, opacities=0.05, scales=0.03, quats=0.02
-        ),
+        optimizers=optimizer_groups(features_dc=0.0025, features_rest=None, opacities=0.05, scales=0.03, quats=0.02),
     ),
     description="DropoutGS: Gaussian splats from a handful of photos, with or without a GPU.",
 )

@@ -6,8 +6,10 @@ from torch import Tensor
 from splatbase.loss import photometric_loss
 
 
-def draw_survivors(count: int, rate: float, device: torch.device, generator: torch.Generator | None = None) -> Tensor:
-    """[count] bool, each set with probability 1 − rate."""
+def draw_survivors(
+    count: int, rate: float | Tensor, device: torch.device, generator: torch.Generator | None = None
+) -> Tensor:
+    """[count] bool, each set with probability 1 − rate. Each may have a rate of its own."""
     return torch.rand(count, device=device, generator=generator) >= rate
 
 

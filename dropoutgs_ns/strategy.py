@@ -19,6 +19,11 @@ class EdgeSplitting(Densifier):
     edge_min_radius: float = 10.0
     """In pixels, at three standard deviations."""
     edge_start: int = 0
+    find_floaters: Callable[[Tensor], Tensor | bool] = lambda means: False
+    """Tells from the means which Gaussians hang in empty space."""
+
+    def also_prune(self, params: Parameters, step: int) -> Tensor | bool:
+        return self.find_floaters(params["means"])
 
     def also_split(self, params: Parameters, state: State, step: int) -> Tensor:
         usual = super().also_split(params, state, step)

@@ -22,7 +22,10 @@ State = dict[str, Any]
 
 @dataclass
 class Densifier(DefaultStrategy):
-    """Call `observe` after each backward pass and `refine` after each optimizer step. `reset_every=0` never resets."""
+    """Call `observe` after each backward pass and `refine` after each optimizer step. `reset_every=0` never resets.
+
+    Any tensor in the state has a row for each Gaussian, which its offspring inherit.
+    """
 
     max_gaussians: int = 5_000_000
     lengthwise: bool = False
@@ -56,7 +59,7 @@ class Densifier(DefaultStrategy):
         if self.refines_at(step) and "radii" in state:
             self._grow(params, optimizers, state, step)
             self._prune(params, optimizers, state, step)
-            for key in [key for key, value in state.items() if isinstance(value, Tensor)]:
+            for key in [key for key in state if key.startswith(("grad2d", "count", "radii"))]:
                 del state[key]
         if 0 < self.reset_every <= step < self.refine_stop_iter and step % self.reset_every == 0:
             ops.reset_opa(params, optimizers, state, value=2 * self.prune_opa)
@@ -67,6 +70,10 @@ class Densifier(DefaultStrategy):
     def also_split(self, params: Parameters, state: State, step: int) -> Tensor:
         """Which Gaussians to split whatever their gradient."""
         return (state["radii"] > self.grow_scale2d) & (step < self.refine_scale2d_stop_iter)
+
+    def also_prune(self, params: Parameters, step: int) -> Tensor | bool:
+        """Which Gaussians to remove whatever their opacity and size."""
+        return False
 
     def most_gaussians_at(self, step: int) -> int:
         return self.max_gaussians
@@ -90,7 +97,7 @@ class Densifier(DefaultStrategy):
             ops.split(params, optimizers, state, torch.cat([splitting, splitting.new_zeros(copies)]))
 
     def _prune(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
-        pruned = params["opacities"].flatten().sigmoid() < self.prune_opa
+        pruned = (params["opacities"].flatten().sigmoid() < self.prune_opa) | self.also_prune(params, step)
         if step > self.reset_every:
             pruned |= _largest_scale(params) > self.prune_scale3d * state["scene_scale"]
             pruned |= (state["radii"] > self.prune_scale2d) & (step < self.refine_scale2d_stop_iter)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from splatbase.errors import Refusal
 
 STOCK_STEPS = 30_000
+USUAL_PIXELS = 190_000
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,15 @@ class Run:
     def share(self, fraction: float) -> int:
         """That part of the run, and at least one step."""
         return max(round(fraction * self.steps), 1)
+
+    def slowing(self, steps: int) -> float:
+        """A factor for learning rates that suit a run of `steps`: a longer run gains from shorter steps."""
+        return min(math.sqrt(steps / self.steps), 1)
+
+    @property
+    def photo_scale(self) -> float:
+        """The photos' size over that of 500×380, in which defaults in pixels are stated."""
+        return math.sqrt(self.pixels / self.photos / USUAL_PIXELS)
 
 
 class Range(NamedTuple):

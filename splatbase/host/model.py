@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +19,7 @@ from splatbase.densify import Densifier
 from splatbase.host import scoring
 from splatbase.host.flags import STOCK_STEPS, Run, fill_unset
 from splatbase.host.initial import initial_parameters
-from splatbase.host.photos import Batch, BudgetedCache, reduce_batch
+from splatbase.host.photos import Batch, BudgetedCache, Photos, reduce_batch
 from splatbase.loss import photometric_loss
 from splatbase.render import Gaussians, Image, Splats, View, project
 
@@ -31,7 +30,7 @@ _TARGET_CACHE_BYTES = 2**29
 
 class SplatModel(SplatfactoModel):
     config: Any  # a SplatModelConfig whose unset fields have been filled in
-    training_photos: Sequence[tuple[Cameras, Batch]] = ()
+    training_photos: Photos
     total_steps = 1
 
     def populate_modules(self) -> None:
@@ -141,8 +140,19 @@ class SplatModel(SplatfactoModel):
         return outputs
 
     def render(self, view: View, background: Tensor, keep: Tensor | None = None) -> dict[str, Tensor]:
-        image = self.project(view).composite(background, keep, depth=True)
-        return {**_as_outputs(image), "background": background.expand(view.height, view.width, 3)}
+        splats, sky = self.project(view), self.sky()
+        if sky is None:
+            image = splats.composite(background, keep, depth=True)
+            return {**_as_outputs(image), "background": background.expand(view.height, view.width, 3)}
+        # A trace of sky would swamp a pixel's depth, so it counts as background.
+        image = splats.composite(torch.zeros_like(background), ~sky if keep is None else keep & ~sky, depth=True)
+        behind = splats.composite(background, sky if keep is None else keep & sky).rgb
+        rgb = torch.addcmul(image.rgb, 1 - image.alpha[..., None], behind).clamp(max=1)
+        return {**_as_outputs(image), "rgb": rgb, "background": behind}
+
+    def sky(self) -> Tensor | None:
+        """Which Gaussians lie far behind the scene, if any are meant to."""
+        return None
 
     def cropped(self) -> Tensor | None:
         """Which Gaussians lie in the crop box, if there is one."""
@@ -246,8 +256,12 @@ class SplatModel(SplatfactoModel):
         self.strategy.refine(self.gauss_params, self.optimizers, self.strategy_state, step)
         # Not in the last steps, so that the run ends with opacities that fit the photos.
         if self.config.opacity_decay and step % _DECAY_INTERVAL == 0 and step + _DECAY_INTERVAL < self.total_steps:
-            factor = math.exp(-self.config.opacity_decay * _DECAY_INTERVAL / self.total_steps)
+            factor = math.exp(-self.config.opacity_decay * self.pace() * _DECAY_INTERVAL / self.total_steps)
             self.opacities.copy_(torch.logit(self.opacities.sigmoid() * factor, eps=1e-6))
+
+    def pace(self) -> float:
+        """The opacities' learning rate over their first. The decay keeps in step with it, or they would all fade."""
+        return 1.0
 
     # Checkpoints
 

@@ -51,7 +51,7 @@ def compare(model: "SplatModel", camera: Cameras, batch: Batch) -> Comparison:
     started = time.perf_counter()
     outputs = model.render(model.view_of(camera), background)
     outputs["rgb"][0, 0, 0].item()  # waits for a GPU
-    return compare_outputs(model, outputs, batch, time.perf_counter() - started)
+    return compare_outputs(model, outputs | {"background": background}, batch, time.perf_counter() - started)
 
 
 def compare_outputs(model: "SplatModel", outputs: dict[str, Tensor], batch: Batch, seconds: float = 0.0) -> Comparison:

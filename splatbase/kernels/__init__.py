@@ -1,1 +1,1 @@
-"""What the Numba kernels of `render` and `loss` are written with: explicit vectors, and threads."""
+"""What the Numba kernels of `render`, `loss` and stereo are written with: explicit vectors, and threads."""

@@ -8,9 +8,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from splatbase.kernels.vector import FLOATS, LANES, shuffle, vec
+from splatbase.kernels.vector import FLOATS, INTS, LANES, shuffle, vec
 
 _HALF = ir.VectorType(ir.FloatType(), LANES // 2)
+_ONE = ir.VectorType(ir.FloatType(), 1)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, vector_type: Any) -> Any:
@@ -65,6 +66,22 @@ def store_halves(typing_context: Any, array: Any, index: Any, stride: Any, vecto
             builder.store(shuffle(builder, args[3], args[3], list(range(first, first + 4))), at, align=4)
 
     return types.void(array, types.intp, types.intp, vec), emit
+
+
+@intrinsic
+def gather(typing_context: Any, array: Any, start: Any, offsets: Any) -> Any:
+    """The floats at `start` plus each of `offsets`, which are whole numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # Eight loads are as fast as the processors' own gathers, and can be checked.
+        whole, found = builder.fptosi(args[2], INTS), ir.Constant(FLOATS, ir.Undefined)
+        for number in map(ir.IntType(32), range(LANES)):
+            index = builder.add(args[1], builder.zext(builder.extract_element(whole, number), args[1].type))
+            single = builder.load(_address(context, builder, array, args[0], index, _ONE), align=4, typ=_ONE)
+            found = builder.insert_element(found, builder.bitcast(single, ir.FloatType()), number)
+        return found
+
+    return vec(array, types.intp, vec), emit
 
 
 @intrinsic

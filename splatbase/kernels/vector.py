@@ -182,6 +182,16 @@ def exponent(builder: Any, a: Vec) -> Vec:
     return builder.sitofp(builder.sub(biased, ir.Constant(INTS, 127)), FLOATS)
 
 
+@lanewise(types.UniTuple(vec, 4))
+def unpack_bytes(builder: Any, packed: Vec) -> tuple[Vec, ...]:
+    """Each lane's four bytes as numbers, the least significant first."""
+    bits = builder.bitcast(packed, INTS)
+    shifted = (builder.lshr(bits, ir.Constant(INTS, shift)) for shift in (0, 8, 16, 24))
+    return cgutils.pack_array(
+        builder, [builder.sitofp(builder.and_(s, ir.Constant(INTS, 255)), FLOATS) for s in shifted]
+    )
+
+
 @intrinsic
 def lane(typing_context: Any, vector: Any, index: Any) -> Any:
     return types.float32(vec, types.int32), lambda context, builder, _, args: builder.extract_element(*args)

@@ -9,8 +9,8 @@ from splatbase.capture.options import CaptureOptions
 from splatbase.capture.pixels import load_depth
 from splatbase.capture.read import read_capture
 from splatbase.capture.seeding import seed
-from splatbase.capture.seeding.fill import fill_holes
 from splatbase.capture.seeding.frames import Frame
+from splatbase.capture.seeding.interpolate import fill_holes
 from splatbase.capture.seeding.seeds import Seeds
 from splatcli.town import TOWNS, write_town
 
@@ -69,17 +69,19 @@ def test_silhouettes_bound_an_object_that_cannot_be_matched(tmp_path):
 def test_one_photo_is_enough_to_start(tmp_path, seeding):
     capture = write_blank_ball(tmp_path, 1)
     seeds = seed(capture, seeding, 100, 0)
-    assert Frame.of(capture.train[0], 64).project(seeds.xyz)[2].all() and (seeds.radius > 0).all()
+    assert Frame.of(capture.train[0], 64).project(seeds.xyz)[2].all() and (seeds.scales > 0).all()
 
 
 def test_a_hole_in_a_slanted_wall_is_filled_on_the_wall():
     wall = (1 + 0.01 * np.arange(60) + 0.005 * np.arange(40)[:, None]).astype(np.float32)
     known = np.ones(wall.shape, bool)
     known[10:30, 20:45] = False
-    np.testing.assert_allclose(fill_holes(wall * known, known, np.zeros((40, 60, 3), np.uint8)), wall, atol=0.01)
+    np.testing.assert_allclose(
+        fill_holes(wall * known, np.where(known, np.inf, 0), np.zeros((40, 60, 3), np.uint8)), wall, atol=0.01
+    )
 
 
 @pytest.mark.parametrize("count", [1, 2, 6])
 def test_few_or_coincident_points_get_usable_sizes(count):
-    radius = Seeds.from_points(np.ones((count, 3)), np.zeros((count, 3), np.uint8)).radius
+    radius = Seeds.from_points(np.ones((count, 3)), np.zeros((count, 3), np.uint8)).scales
     assert np.isfinite(np.log(radius)).all()

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Literal
 
-import numpy as np
-
 from splatbase.capture.capture import Capture
 from splatbase.capture.seeding.cloud import FEW_PHOTOS, random_seeds, stereo_seeds
 from splatbase.capture.seeding.seeds import Seeds
@@ -24,9 +22,9 @@ def seed(capture: Capture, seeding: Seeding, random_count: int, random_seed: int
             raise Refusal(f"--pipeline.datamanager.seeding is points, but {_NO_POINTS}. Choose auto, stereo or random.")
         seeds, source = Seeds.from_points(capture.points.xyz, capture.points.rgb), "from the data set's points"
     elif seeding == "stereo":
-        seeds, source = stereo_seeds(capture), "by stereo"
+        seeds, source = stereo_seeds(capture, random_seed), "by stereo"
     else:
-        seeds, source = random_seeds(capture, random_count, np.random.default_rng(random_seed)), "at random"
+        seeds, source = random_seeds(capture, random_count, random_seed), "at random"
     return replace(seeds, origin=f"Seeded {len(seeds.xyz):,} Gaussians {source}, {reason}.")
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from splatbase.capture.capture import Photo, Pinhole
-from splatbase.capture.pixels import load_pixels
+from splatbase.capture.pixels import Pixels, load_pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,27 @@ class Frame:
         camera = self.camera
         return np.array([[camera.fx, 0, camera.cx - 0.5], [0, camera.fy, camera.cy - 0.5], [0, 0, 1]])
 
+    @cached_property
+    def grid(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels' columns [W] and rows [H, 1]."""
+        return np.arange(self.camera.width, dtype=np.float32), np.arange(self.camera.height, dtype=np.float32)[:, None]
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """[H, W, 3]: each pixel's ray, of length 1."""
+        rays = self.unproject(self.grid[0] + 0.5, self.grid[1] + 0.5, np.ones(1)) - self.position
+        return rays / np.linalg.norm(rays, axis=2, keepdims=True)
+
+    def homography_to(self, other: "Frame") -> tuple[np.ndarray, np.ndarray]:
+        """H [3, 3] and t [3]: the pixel p with inverse depth d lies at H·p + d·t in `other`, in `matrix`'s terms."""
+        to_other = other.matrix @ other.rotation.T
+        at_infinity = to_other @ self.rotation @ np.linalg.inv(self.matrix)
+        return at_infinity.astype(np.float32), (to_other @ (self.position - other.position)).astype(np.float32)
+
+    def parallax(self, other: "Frame") -> float:
+        """About how many pixels a point moves between the two photos for each unit of inverse depth."""
+        return max(min(self.camera.fx, other.camera.fx) * float(np.linalg.norm(self.position - other.position)), 1e-6)
+
     def project(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Pixel coordinates [..., 2], depths, and whether each point is in view."""
         local = (xyz - self.position) @ self.rotation
@@ -55,6 +76,14 @@ class Frame:
         return values[y, x]
 
 
+def upward(frames: list[Frame]) -> np.ndarray:
+    """Cameras are seldom rolled, so up is across their right axes. If those all agree, it is their own mean up."""
+    rotations = np.array([frame.rotation for frame in frames])
+    rights = rotations[:, :, 0]
+    up = np.linalg.solve(rights.T @ rights / len(frames) + 0.003 * np.eye(3), -rotations[:, :, 1].mean(axis=0))
+    return up / max(np.linalg.norm(up), 1e-9)
+
+
 @dataclass(frozen=True, eq=False)
 class Picture:
     frame: Frame
@@ -64,13 +93,16 @@ class Picture:
 
     @staticmethod
     def load(root: Path, photo: Photo, longer_side: int) -> "Picture":
-        pixels = load_pixels(root, photo)
+        return Picture.of(photo, load_pixels(root, photo)).reduced(longer_side)
+
+    @staticmethod
+    def of(photo: Photo, pixels: Pixels) -> "Picture":
         everywhere = np.ones(pixels.image.shape[:2], bool)
         solid = pixels.image[..., 3] > 127 if pixels.image.shape[2] == 4 else everywhere
         used = everywhere if pixels.mask is None else pixels.mask
         solid = solid | ~used  # nothing of a masked pixel may count
         colour = np.where((used & solid)[..., None], pixels.image[..., :3], np.uint8(255))
-        return Picture(Frame.of(photo, max(photo.camera.size)), colour, used, solid).reduced(longer_side)
+        return Picture(Frame.of(photo, max(photo.camera.size)), np.ascontiguousarray(colour), used, solid)
 
     def reduced(self, longer_side: int) -> "Picture":
         frame = self.frame.reduced(longer_side)
@@ -87,4 +119,4 @@ class Picture:
 
     @cached_property
     def grey(self) -> np.ndarray:
-        return cv2.cvtColor(self.colour.astype(np.float32) / 255 - 0.5, cv2.COLOR_RGB2GRAY)
+        return cv2.cvtColor(self.colour.astype(np.float32), cv2.COLOR_RGB2GRAY)

@@ -1,12 +1,13 @@
-"""Round Gaussians to start from."""
+"""Gaussians to start from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from splatbase.capture.capture import Photo
 from splatbase.capture.seeding.frames import Frame
 
+SKY_DISTANCE = 30  # over the scene's depth
 _SAMPLE = 20_000
 
 
@@ -14,10 +15,14 @@ _SAMPLE = 20_000
 class Seeds:
     xyz: np.ndarray  # [N, 3] float32
     rgb: np.ndarray  # [N, 3] uint8
-    radius: np.ndarray  # [N] float32, a standard deviation
+    scales: np.ndarray  # [N, 3] float32, standard deviations
     opacity: float = 0.1
-    smear: np.ndarray | None = None
-    """[N, 3]: a further standard deviation in one direction, where the depth is in doubt."""
+    quats: np.ndarray | None = None
+    """[N, 4] float32, wxyz. Round seeds have none."""
+    doubt: np.ndarray | None = None
+    """[N] float32, from 0 where stereo confirmed the depth to 1 where it is a guess."""
+    surfaces: dict[int, np.ndarray] = field(default_factory=dict)
+    """By a training photo's index, the inverse depths that stereo confirmed, and 0 elsewhere."""
     origin: str = ""
     """Where they come from and why, for the user."""
 
@@ -28,28 +33,36 @@ class Seeds:
 
         distances = cKDTree(xyz).query(xyz, k=[2, 3, 4], workers=-1)[0]
         radius = np.ma.masked_invalid(distances).mean(axis=1).filled(0.01)
-        return Seeds(xyz.astype(np.float32), rgb, np.maximum(radius, 1e-7).astype(np.float32))
+        return Seeds(xyz.astype(np.float32), rgb, np.maximum(radius, 1e-7).astype(np.float32)[:, None].repeat(3, 1))
+
+    @staticmethod
+    def from_covariances(
+        xyz: np.ndarray, rgb: np.ndarray, covariances: np.ndarray, opacity: float, doubt: np.ndarray
+    ) -> "Seeds":
+        from scipy.spatial.transform import Rotation
+
+        variances, axes = np.linalg.eigh(covariances)
+        quats = np.roll(Rotation.from_matrix(axes * np.linalg.det(axes)[:, None, None]).as_quat(), 1, axis=1)
+        xyz, scales, quats, doubt = (values.astype(np.float32) for values in (xyz, np.sqrt(variances), quats, doubt))
+        return Seeds(xyz, rgb, scales, opacity, quats, doubt)
 
     def at_most(self, count: int) -> "Seeds":
         """A random choice, enlarged to cover as much."""
         if len(self.xyz) <= count:
             return self
         chosen = np.sort(np.random.default_rng(0).choice(len(self.xyz), count, replace=False))
-        radius = self.radius[chosen] * np.float32(np.sqrt(len(self.xyz) / count))
-        return replace(
-            self,
-            xyz=self.xyz[chosen],
-            rgb=self.rgb[chosen],
-            radius=radius,
-            smear=None if self.smear is None else self.smear[chosen],
-        )
+        rows = {name: values[chosen] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        rows["scales"] *= np.float32(np.sqrt(len(self.xyz) / count))
+        return replace(self, **rows)
 
     def depths_seen(self, photos: list[Photo]) -> np.ndarray:
         """For each photo, the median depth of the seeds in view; NaN if there are none.
 
         Only the nearest seed in each cell of a coarse grid counts, as those behind it are most likely hidden.
         """
-        xyz, found = self.at_most(_SAMPLE).xyz, []
+        sample, found = self.at_most(_SAMPLE), []
+        # The sky's distance says nothing about the scene's.
+        xyz = sample.xyz if sample.doubt is None or sample.doubt.min() == 1 else sample.xyz[sample.doubt < 1]
         for photo in photos:
             frame = Frame.of(photo, longer_side=12)
             pixels, depths, inside = frame.project(xyz)
