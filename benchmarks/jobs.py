@@ -1,4 +1,4 @@
-"""Running a benchmark's trainings side by side, each on one core, and keeping each result as it arrives."""
+"""Running a benchmark's trainings side by side, each on one core, and keeping each result and picture as it arrives."""
 
 import contextlib
 import hashlib
@@ -9,14 +9,16 @@ import os
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from splatbase.atomic import replacing
 
 Result = dict[str, Any]
+_DECIDES_RESULTS = ["splat*/**/*.py", "*_ns/**/*.py", "benchmarks/*.py", "constraints.txt"]
+_PICTURED = 4
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,22 @@ class Job:
     data: Path
     flags: str = ""
     lpips: bool = False
+    score_masks: str = ""
+    """A folder in `data` of masks, named like the photos, that only scoring uses."""
 
     def __str__(self) -> str:
         return f"{self.method} {self.data.name} {self.flags}".strip()
 
     def result_path(self, folder: Path) -> Path:
-        return folder / f"{self.data.name}-{self.method}-{hashlib.sha256(str(self).encode()).hexdigest()[:10]}.json"
+        key = hashlib.sha256(f"{self!r} {code_version()}".encode()).hexdigest()
+        return folder / f"{self.data.name}-{self.method}-{key[:10]}.json"
+
+
+@cache
+def code_version(root: Path = Path(__file__).parents[1]) -> str:
+    """A digest of the source and the pinned libraries, so that no result outlives the code that gave it."""
+    files = [path for pattern in _DECIDES_RESULTS for path in sorted(root.glob(pattern))]
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()
 
 
 def run_jobs(jobs: Iterable[Job], folder: Path, workers: int) -> dict[Job, Result]:
@@ -52,6 +64,7 @@ def _run(job: Job, folder: Path) -> str:
     import torch
 
     from benchmarks.launch import ready_trainer
+    from splatbase.capture.pixels import load_mask
     from splatbase.host import scoring
     from splatbase.metrics import Lpips
 
@@ -71,6 +84,7 @@ def _run(job: Job, folder: Path) -> str:
         started = time.process_time()
         try:
             trainer = ready_trainer(job.method, flags)
+            start_up = time.process_time() - started
             add, curve = trainer.history.add, []
 
             def add_with_time(step: int, scores: dict[str, Any]) -> None:
@@ -83,13 +97,17 @@ def _run(job: Job, folder: Path) -> str:
             raise RuntimeError(f"{job}: {refusal}") from None
     pipeline = trainer.pipeline
     lpips = Lpips("vgg", torch.device(pipeline.device)) if job.lpips else None
-    comparisons = scoring.compare_all(pipeline.model, pipeline.datamanager.held_out_photos)
-    by_photo = {
-        pipeline.datamanager.capture.held_out[index].name: scoring.score(one) | scoring.score_as_papers(one, lpips)
-        for index, one in comparisons
-    }
+    held_out, by_photo, pictures = pipeline.datamanager.capture.held_out, {}, []
+    for index, one in scoring.compare_all(pipeline.model, pipeline.datamanager.held_out_photos):
+        if job.score_masks:
+            mask = load_mask(job.data / job.score_masks, replace(held_out[index], mask=Path(held_out[index].name).name))
+            one = replace(one, mask=torch.tensor(mask, device=one.photo.device)[..., None])
+        by_photo[held_out[index].name] = scoring.score(one) | scoring.score_as_papers(one, lpips)
+        pictures += [] if index % -(-len(held_out) // _PICTURED) else [torch.cat([one.photo, one.outputs["rgb"]])]
+    folder.mkdir(parents=True, exist_ok=True)
+    scoring.as_picture(torch.cat(pictures, dim=1)).save(job.result_path(folder).with_suffix(".png"))
     result = scoring.summarise(by_photo, {}) | {"steps": trainer.steps_done, "gaussians": pipeline.model.num_points}
-    details = {"job": str(job), "seconds": curve[-1][0], "curve": curve, "photos": by_photo}
+    details = {"job": str(job), "start_up": start_up, "seconds": curve[-1][0], "curve": curve, "photos": by_photo}
     with replacing(job.result_path(folder)) as file:
         file.write(json.dumps(result | details).encode())
     return f"{job}: {result['psnr']:.2f} dB, {result['gaussians']:,} Gaussians, {details['seconds']:.0f} s"

@@ -1,20 +1,59 @@
 """DropoutGS on few photos: the tables of docs/results.md. It can be stopped and started again."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import tyro
 from tyro.conf import Positional
 
-from benchmarks.jobs import Job, Result, mean_of, print_table, run_jobs
+from benchmarks.jobs import Job, mean_of, print_table, run_jobs
 from splatcli.town import TOWNS, write_town
 
-SCENES = ["fern", "flower", "horns", "fortress"]
-MORE_VIEWS = ["fern", "flower"]
-_NO_RDR, _NO_ESS = "--pipeline.model.rdr-weight 0", "--pipeline.model.edge-threshold inf"
-ABLATION = {"neither": f"{_NO_RDR} {_NO_ESS}", "ESS": _NO_RDR, "RDR": _NO_ESS, "both (the default)": ""}
-_BASELINE = "--max-num-iterations 2000"
+Part = Literal["scenes", "untuned", "off-path", "ablation", "baseline", "variants"]
+Table = dict[str, Job]
+
+LLFF = ["fern", "flower", "horns", "fortress"]
+OFF_PATH_TOWNS = ["arc", "orbit", "stroll"]
+_DATA, _MODEL = "--pipeline.datamanager.", "--pipeline.model."
+_DTU_HELD_OUT = [1, 2, *range(9, 13), 14, 15, 23, 24, 26, 27, *range(29, 36), 41, 42, 43, 45, 46, 47]
+_NEITHER = f"{_MODEL}rdr-weight 0 {_MODEL}edge-threshold inf"
+_COLUMNS = {"psnr": 2, "ssim_padded": 3, "lpips_vgg": 3, "steps": 0, "gaussians": 0, "start_up": 0, "seconds": 0}
+_HEADER = ["", "PSNR", "SSIM", "LPIPS", "steps", "Gaussians", "seconds seeding", "seconds in all"]
+
+
+def _job(folder: Path, views: int | None = None, size: int | None = None) -> Job:
+    flags = [f"{_DATA}{name} {value}" for name, value in (("train-views", views), ("max-photo-size", size)) if value]
+    return Job("dropoutgs", folder, " ".join(flags), lpips=True)
+
+
+def _with(job: Job, flags: str) -> Job:
+    return replace(job, flags=f"{job.flags} {flags}".strip())
+
+
+def _scenes(data: Path) -> Table:
+    dtu = f"{_DATA}train-photos 25 22 28 {_DATA}held-out-photos {' '.join(map(str, _DTU_HELD_OUT))}"
+    return {
+        "garden, 12 views, 320 px": _job(data / "dense/garden", 12, 320),
+        "bear, 12 views, 320 px": _job(data / "dense/bear", 12, 320),
+        "castle, 16 views, 384 px": _job(data / "wide/castle", size=384),
+        "fountain, 6 views, 1,000 px": _job(data / "wide/fountain", size=1000),
+        "DTU scan 65, 3 views": Job("dropoutgs", data / "dtu/scan65", dtu, True, "object_masks"),
+        "lego, 8 views": _job(data / "blender/lego"),
+        **{f"{scene}, 3 views": _job(data / "llff" / scene, 3) for scene in LLFF},
+    }
+
+
+def _variants(fern: Job, town: Path) -> Table:
+    on_town = _with(_job(town, 3), f"{_DATA}camera-res-scale-factor 0.5 {_DATA}seeding random")
+    return {
+        "fern, random start": _with(fern, f"{_DATA}seeding random"),
+        "fern, random start, without RDR and ESS": _with(fern, f"{_DATA}seeding random {_NEITHER}"),
+        "town, random start": on_town,
+        "town, random start, with depth maps": _with(on_town, f"{_DATA}depth-folder depth"),
+    }
 
 
 def write_distorted_depth(town: Path) -> None:
@@ -27,79 +66,39 @@ def write_distorted_depth(town: Path) -> None:
 
 
 def main(
-    data: Positional[Path], results: Path = Path("outputs/benchmarks"), workers: int = os.cpu_count() or 1
+    data: Positional[Path],
+    parts: tuple[Part, ...] = ("scenes", "off-path", "ablation", "untuned", "baseline", "variants"),
+    results: Path = Path("outputs/benchmarks"),
+    workers: int = os.cpu_count() or 1,
 ) -> None:
-    """`data` holds llff/SCENE and blender/lego. With no workers, the results so far are printed."""
-    town = results / "sparse-town"
-    if workers:
-        write_distorted_depth(town)
-
-    def llff(method: str, scene: str, views: int | None, flags: str = "", lpips: bool = False) -> Job:
-        split = f"--pipeline.datamanager.train-views {views} " if views else ""
-        return Job(method, data / "llff" / scene, split + flags, lpips)
-
-    three = {
-        name: [llff("dropoutgs", scene, 3, flags, True) for scene in SCENES]
-        for name, flags in reversed(ABLATION.items())
+    """`data` holds the scenes of docs/results.md. With no workers, the results so far are printed."""
+    if workers and "variants" in parts:
+        write_distorted_depth(results / "sparse-town")
+    for name in OFF_PATH_TOWNS if workers and "off-path" in parts else []:
+        write_town(results / name, TOWNS[name])
+    scenes = _scenes(data)
+    llff = {name: job for name, job in scenes.items() if job.data.name in LLFF}
+    walks = {name: job for name, job in scenes.items() if job.data.name in ("garden", "bear", "castle")}
+    off_path = f"{_DATA}held-out-photos off-path/* {_DATA}seeding stereo"
+    tables: dict[Part, Table] = {
+        "scenes": scenes,
+        "off-path": {name: _with(_job(results / name), off_path) for name in OFF_PATH_TOWNS},
+        "ablation": {f"{name}, without RDR and ESS": _with(job, _NEITHER) for name, job in (walks | llff).items()},
+        "untuned": {
+            "boruszyn, 9 views, 320 px": _job(data / "hybrid/boruszyn", 9, 320),
+            "garden, 7 views, 256 px": _job(data / "dense/garden", 7, 256),
+        },
+        "baseline": {
+            name: _with(replace(job, method="baseline"), "--max-num-iterations 2000") for name, job in llff.items()
+        },
+        "variants": _variants(llff["fern, 3 views"], results / "sparse-town"),
     }
-    three["splatfacto-baseline"] = [llff("baseline", scene, 3, _BASELINE, True) for scene in SCENES]
-    lego = data / "blender" / "lego"
-    others = {"lego, 8 views": (Job("dropoutgs", lego), Job("baseline", lego, _BASELINE))}
-    for scene, views in [*((scene, views) for scene in MORE_VIEWS for views in (6, 9)), ("fern", None)]:
-        pair = (llff("dropoutgs", scene, views), llff("baseline", scene, views, _BASELINE))
-        others[f"{scene}, {views or 'all'} views"] = pair
-    random_start, half = "--pipeline.datamanager.seeding random ", "--pipeline.datamanager.camera-res-scale-factor 0.5 "
-    variants = {
-        f"random start, {name}": llff("dropoutgs", "fern", 3, random_start + flags) for name, flags in ABLATION.items()
-    }
-    variants["DropGaussian's dropout"] = llff("dropoutgs", "fern", 3, "--pipeline.model.dropout dropgaussian")
-    for steps in (600, 3000):
-        variants[f"half size, {steps:,} steps"] = llff("dropoutgs", "fern", 3, f"{half}--max-num-iterations {steps}")
-    depth = {
-        f"{start} start, {'with' if maps else 'no'} maps": Job(
-            "dropoutgs",
-            town,
-            f"--pipeline.datamanager.train-views 3 {half}--pipeline.datamanager.seeding {start}{maps}",
-        )
-        for start in ("random", "stereo")
-        for maps in ("", " --pipeline.datamanager.depth-folder depth")
-    }
-
-    # The most telling come first, for those who stop early.
-    groups = [three["both (the default)"], three["neither"], depth.values(), three["splatfacto-baseline"]]
-    groups += [*three.values(), others["lego, 8 views"], others["fern, all views"], variants.values(), *others.values()]
-    found = run_jobs([job for group in groups for job in group], results, workers)
-
-    columns = {"psnr": 2, "ssim_padded": 3, "lpips_vgg": 3, "avge": 3, "seconds": 0}
-    rows = [
-        [
-            name,
-            *(mean_of(found, [job], "psnr") for job in jobs),
-            *(mean_of(found, jobs, *column) for column in columns.items()),
+    found = run_jobs([job for part in parts for job in tables[part].values()], results, workers)
+    for part in parts:
+        rows = [
+            [name, *(mean_of(found, [job], *pair) for pair in _COLUMNS.items())] for name, job in tables[part].items()
         ]
-        for name, jobs in three.items()
-    ]
-    print_table("3 views", ["", *SCENES, "mean PSNR", "SSIM", "LPIPS", "AVGE", "seconds"], rows)
-    pairs = zip(three["both (the default)"], three["splatfacto-baseline"], strict=True)
-    shares = [_share_of_time(found.get(ours), found.get(theirs)) for ours, theirs in pairs]
-    print_table("Time to the baseline's final PSNR, over the baseline's time", SCENES, [shares])
-    brief = {"psnr": 2, "steps": 0, "gaussians": 0, "seconds": 0}
-
-    def cells(job: Job) -> list[str]:
-        return [mean_of(found, [job], *column) for column in brief.items()]
-
-    header = ["", "PSNR", "steps", "Gaussians", "seconds"]
-    rows = [[name, *cells(ours), cells(theirs)[0], cells(theirs)[-1]] for name, (ours, theirs) in others.items()]
-    print_table("More views", [*header, "baseline's PSNR", "baseline's seconds"], rows)
-    for title, jobs in (("Variants on fern, 3 views", variants), ("The depth term", depth)):
-        print_table(title, header, [[name, *cells(job)] for name, job in jobs.items()])
-
-
-def _share_of_time(ours: Result | None, baseline: Result | None) -> str:
-    if ours is None or baseline is None:
-        return "–"
-    reached = [seconds for seconds, psnr in ours["curve"] if psnr >= baseline["psnr"]]
-    return f"{reached[0] / baseline['seconds']:.2f}" if reached else "never"
+        print_table(part, _HEADER, rows)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from dropoutgs_ns.surfaces import floaters, surface_loss
 from splatbase.capture.seeding.seeds import SKY_DISTANCE, Seeds
 from splatbase.errors import Refusal
 from splatbase.host.backdrop import add_backdrop
-from splatbase.host.flags import FRACTION, FROM_ZERO, THRESHOLD, Range, Run
+from splatbase.host.flags import FROM_ZERO, THRESHOLD, Range, Run
 from splatbase.host.model import SplatModel
 from splatbase.host.model_config import SplatModelConfig, gaussian_budget
 from splatbase.host.photos import Batch, BudgetedCache, cameras_of, reduce_batch
@@ -37,7 +37,6 @@ _SETTLING = ("scales", "quats", "opacities", "features_dc", "features_rest")
 _LAST_PACE = 0.1
 # What a stored run that lacks these fields was trained with.
 _BEFORE_THEY_EXISTED = {
-    "dropout_by_doubt": 0.0,
     "surface_weight": 0.0,
     "remove_floaters": False,
     "squared_weight": 0.0,
@@ -58,8 +57,6 @@ class DropoutGSModelConfig(SplatModelConfig):
     full render, with a rate that rises from 0 and survivors made more opaque."""
     dropout_rate: float | None = None
     """The share of Gaussians dropped in each step. By default 0.15, or 0.2 at the end for dropgaussian."""
-    dropout_by_doubt: float = 0.7
-    """By how much of the rate rdr spares Gaussians that stereo confirmed. Guessed ones gain twice as much."""
     rdr_weight: float | None = None
     """The weight of the dropout loss; 0 skips the second render. By default it falls as photos are added."""
     rdr_detach: bool = False
@@ -77,7 +74,7 @@ class DropoutGSModelConfig(SplatModelConfig):
     """Whether densification removes Gaussians in front of the surfaces that stereo confirmed."""
     squared_weight: float = 10.0
     """The weight of the squared error, which leans on the worst pixels."""
-    max_angular_size: float = 0.05
+    max_angular_size: float = 0.08
     """The most that a Gaussian's standard deviation may be, over its distance from the nearest camera."""
     backdrop: bool = True
     """Whether the run ends by adding a far shell, coloured from the photos, for the directions that none saw."""
@@ -121,7 +118,7 @@ class DropoutGSModelConfig(SplatModelConfig):
             "dropout_rate": 0.15 if self.dropout == "rdr" else 0.2,
             "rdr_weight": 6 / max(run.photos, 3),
             # Per step it must stay well below the opacities' learning rate, or they all fade.
-            "opacity_decay": min(0.025 * run.steps, 24 / math.sqrt(max(run.photos, 3))),
+            "opacity_decay": min(0.025 * run.steps, 24 / math.sqrt(max(run.photos, 9))),
             "surface_weight": min((run.photos / 10) ** 2, 1.0),
             "sky_distance": SKY_DISTANCE / 2 * run.scene_depth,
             "settle_start": run.share(0.6),
@@ -147,7 +144,7 @@ class DropoutGSModelConfig(SplatModelConfig):
             super().ranges()
             | dict.fromkeys(from_zero, FROM_ZERO)
             | dict.fromkeys(["max_angular_size", "sky_distance"], Range(1e-9, high_included=True))
-            | {"dropout_rate": Range(0, 1), "dropout_by_doubt": FRACTION, "edge_threshold": THRESHOLD}
+            | {"dropout_rate": Range(0, 1), "edge_threshold": THRESHOLD}
         )
 
     def check(self) -> None:
@@ -169,10 +166,7 @@ class DropoutGSModel(SplatModel):
         self.shown_rate = ViewerSlider("Dropout rate", float(self.config.dropout_rate), 0.0, 0.95, step=0.05)
 
     def plant(self, seeds: Seeds) -> None:
-        seeds = seeds.at_most(self.config.max_gaussians)
         super().plant(seeds)
-        if seeds.doubt is not None and not self.config.random_init:
-            self.strategy_state["doubt"] = torch.tensor(seeds.doubt, device=self.device)
         self.surfaces = {index: torch.tensor(values, device=self.device) for index, values in seeds.surfaces.items()}
 
     def make_strategy(self, **settings: Any) -> EdgeSplitting:
@@ -216,8 +210,6 @@ class DropoutGSModel(SplatModel):
         splats, rate = self.project(view), config.dropout_rate
         if config.rdr_weight == 0 or rate == 0:
             return splats, splats.composite(background, None, *options), {}
-        if "doubt" in self.strategy_state:
-            rate = rate * (1 + config.dropout_by_doubt * (3 * self.strategy_state["doubt"] - 1))
         image, thinned = splats.composite_both(background, draw_survivors(self.num_points, rate, self.device), *options)
         return splats, image, {"full_rgb": image.rgb, "thinned_rgb": thinned}
 

@@ -6,10 +6,8 @@ from torch import Tensor
 from splatbase.loss import photometric_loss
 
 
-def draw_survivors(
-    count: int, rate: float | Tensor, device: torch.device, generator: torch.Generator | None = None
-) -> Tensor:
-    """[count] bool, each set with probability 1 − rate. Each may have a rate of its own."""
+def draw_survivors(count: int, rate: float, device: torch.device, generator: torch.Generator | None = None) -> Tensor:
+    """[count] bool, each set with probability 1 − rate."""
     return torch.rand(count, device=device, generator=generator) >= rate
 
 

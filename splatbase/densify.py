@@ -22,10 +22,7 @@ State = dict[str, Any]
 
 @dataclass
 class Densifier(DefaultStrategy):
-    """Call `observe` after each backward pass and `refine` after each optimizer step. `reset_every=0` never resets.
-
-    Any tensor in the state has a row for each Gaussian, which its offspring inherit.
-    """
+    """Call `observe` after each backward pass and `refine` after each optimizer step. `reset_every=0` never resets."""
 
     max_gaussians: int = 5_000_000
     lengthwise: bool = False
@@ -59,7 +56,7 @@ class Densifier(DefaultStrategy):
         if self.refines_at(step) and "radii" in state:
             self._grow(params, optimizers, state, step)
             self._prune(params, optimizers, state, step)
-            for key in [key for key in state if key.startswith(("grad2d", "count", "radii"))]:
+            for key in [key for key, value in state.items() if isinstance(value, Tensor)]:
                 del state[key]
         if 0 < self.reset_every <= step < self.refine_stop_iter and step % self.reset_every == 0:
             ops.reset_opa(params, optimizers, state, value=2 * self.prune_opa)
