@@ -4,11 +4,10 @@ import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 import torch
-from gsplat.strategy import ops
 from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.utils.colormaps import apply_float_colormap
 from nerfstudio.viewer.viewer_elements import ViewerDropdown, ViewerSlider
@@ -16,39 +15,21 @@ from torch import Tensor
 
 from dropoutgs_ns import depth
 from dropoutgs_ns.edges import edge_scores, edge_strength
+from dropoutgs_ns.guided import GuidedModel, GuidedModelConfig
 from dropoutgs_ns.rdr import draw_survivors, rdr_loss
 from dropoutgs_ns.strategy import EdgeSplitting
-from dropoutgs_ns.surfaces import floaters, surface_loss
-from splatbase.capture.seeding.seeds import SKY_DISTANCE, Seeds
 from splatbase.errors import Refusal
-from splatbase.host.backdrop import add_backdrop
 from splatbase.host.flags import FROM_ZERO, THRESHOLD, Range, Run
-from splatbase.host.model import SplatModel
-from splatbase.host.model_config import SplatModelConfig, gaussian_budget
-from splatbase.host.photos import Batch, BudgetedCache, cameras_of, reduce_batch
+from splatbase.host.model_config import gaussian_budget
+from splatbase.host.photos import Batch, BudgetedCache, reduce_batch
 from splatbase.render import Image, Splats, View
-from splatbase.surroundings import bound_sizes_, camera_distances
 
 _EDGE_VIEWS = 4
-_FLOATER_VIEWS = 8
 _EDGE_CACHE_BYTES = 2**28
-_BOUND_INTERVAL = 10
-_SETTLING = ("scales", "quats", "opacities", "features_dc", "features_rest")
-_LAST_PACE = 0.1
-# What a stored run that lacks these fields was trained with.
-_BEFORE_THEY_EXISTED = {
-    "surface_weight": 0.0,
-    "remove_floaters": False,
-    "squared_weight": 0.0,
-    "max_angular_size": math.inf,
-    "backdrop": False,
-    "sky_distance": math.inf,
-    "settle_start": 10**9,
-}
 
 
 @dataclass
-class DropoutGSModelConfig(SplatModelConfig):
+class DropoutGSModelConfig(GuidedModelConfig):
     """DropoutGS, for a handful of photos."""
 
     _target: type = field(default_factory=lambda: DropoutGSModel)
@@ -68,20 +49,6 @@ class DropoutGSModelConfig(SplatModelConfig):
     the photos."""
     edge_start: int | None = None
     """The step at which edge-guided splitting starts. Stretches with the run."""
-    surface_weight: float | None = None
-    """The weight of the depths that stereo confirmed. By default it rises as photos are added."""
-    remove_floaters: bool = True
-    """Whether densification removes Gaussians in front of the surfaces that stereo confirmed."""
-    squared_weight: float = 10.0
-    """The weight of the squared error, which leans on the worst pixels."""
-    max_angular_size: float = 0.08
-    """The most that a Gaussian's standard deviation may be, over its distance from the nearest camera."""
-    backdrop: bool = True
-    """Whether the run ends by adding a far shell, coloured from the photos, for the directions that none saw."""
-    sky_distance: float | None = None
-    """Gaussians this far from the cameras are left out of rendered depth and accumulation. Grows with the scene."""
-    settle_start: int | None = None
-    """The step from which colours, opacities and shapes learn ever more slowly. Stretches with the run."""
     depth_weight: float = 0.1
     """The weight of the depth term, which is off without depth maps."""
     depth_kind: Literal["depth", "disparity"] = "depth"
@@ -103,9 +70,6 @@ class DropoutGSModelConfig(SplatModelConfig):
     ssim_lambda: float = 0.4
     """The share of SSIM in the loss."""
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_BEFORE_THEY_EXISTED | state)
-
     def defaults(self, run: Run) -> dict[str, Any]:
         return super().defaults(run) | {
             "warmup_length": run.share(0.1),
@@ -119,9 +83,6 @@ class DropoutGSModelConfig(SplatModelConfig):
             "rdr_weight": 6 / max(run.photos, 3),
             # Per step it must stay well below the opacities' learning rate, or they all fade.
             "opacity_decay": min(0.025 * run.steps, 24 / math.sqrt(max(run.photos, 9))),
-            "surface_weight": min((run.photos / 10) ** 2, 1.0),
-            "sky_distance": SKY_DISTANCE / 2 * run.scene_depth,
-            "settle_start": run.share(0.6),
             "edge_min_radius": 10 * run.photo_scale,
             "depth_patch_sizes": tuple(max(round(side * run.photo_scale), 2) for side in (5, 17)),
             "edge_start": run.share(0.45),
@@ -133,9 +94,6 @@ class DropoutGSModelConfig(SplatModelConfig):
             "rdr_weight",
             "edge_min_radius",
             "edge_start",
-            "surface_weight",
-            "squared_weight",
-            "settle_start",
             "depth_weight",
             "depth_tolerance",
             "soft_depth_start",
@@ -143,7 +101,6 @@ class DropoutGSModelConfig(SplatModelConfig):
         return (
             super().ranges()
             | dict.fromkeys(from_zero, FROM_ZERO)
-            | dict.fromkeys(["max_angular_size", "sky_distance"], Range(1e-9, high_included=True))
             | {"dropout_rate": Range(0, 1), "edge_threshold": THRESHOLD}
         )
 
@@ -155,19 +112,13 @@ class DropoutGSModelConfig(SplatModelConfig):
             )
 
 
-class DropoutGSModel(SplatModel):
+class DropoutGSModel(GuidedModel):
     def populate_modules(self) -> None:
         super().populate_modules()
         self._edges: BudgetedCache[int, Batch] = BudgetedCache(_EDGE_CACHE_BYTES)
-        self.surfaces: dict[int, Tensor] = {}  # the inverse depths that stereo confirmed, by training photo
-        self._backdrop_count = 0
         self._shown_scores: tuple[tuple[int, int], Tensor] | None = None
         self.show = ViewerDropdown("Show", "picture", ["picture", "sub-model", "difference", "edge scores"])
         self.shown_rate = ViewerSlider("Dropout rate", float(self.config.dropout_rate), 0.0, 0.95, step=0.05)
-
-    def plant(self, seeds: Seeds) -> None:
-        super().plant(seeds)
-        self.surfaces = {index: torch.tensor(values, device=self.device) for index, values in seeds.surfaces.items()}
 
     def make_strategy(self, **settings: Any) -> EdgeSplitting:
         config = self.config
@@ -177,13 +128,8 @@ class DropoutGSModel(SplatModel):
             edge_threshold=config.edge_threshold,
             edge_min_radius=config.edge_min_radius,
             edge_start=config.edge_start,
-            find_floaters=self._floaters,
+            find_floaters=self.floaters,
         )
-
-    def _floaters(self, means: Tensor) -> Tensor:
-        witnesses = list(self.surfaces) if self.config.remove_floaters else []
-        witnesses = random.Random(self.step).sample(witnesses, min(len(witnesses), _FLOATER_VIEWS))
-        return floaters(means, ((self.view_of(self.training_photos[i][0]), self.surfaces[i]) for i in witnesses))
 
     def edge_views(self) -> Iterator[tuple[Splats, Tensor]]:
         """A few training views, at full size."""
@@ -202,7 +148,7 @@ class DropoutGSModel(SplatModel):
 
     def render_for_training(self, view: View, background: Tensor) -> tuple[Splats, Image, dict[str, Tensor]]:
         config = self.config
-        options = (config.output_depth_during_training or self._follows_surfaces(), config.use_absgrad)
+        options = (config.output_depth_during_training or self.follows_surfaces(), config.use_absgrad)
         if config.dropout == "dropgaussian":
             rate = config.dropout_rate * min(self.step / self.total_steps, 1)
             splats = self.project(view, opacity_factor=draw_survivors(self.num_points, rate, self.device) / (1 - rate))
@@ -213,25 +159,12 @@ class DropoutGSModel(SplatModel):
         image, thinned = splats.composite_both(background, draw_survivors(self.num_points, rate, self.device), *options)
         return splats, image, {"full_rgb": image.rgb, "thinned_rgb": thinned}
 
-    def _follows_surfaces(self) -> bool:
-        return bool(self.surfaces) and self.config.surface_weight > 0
-
-    def compare(self, image: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
-        loss = super().compare(image, target, mask)
-        if not self.config.squared_weight:
-            return loss
-        error = image - target if mask is None else (image - target) * mask
-        return loss + self.config.squared_weight * error.square().mean()
-
     def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> dict[str, Tensor]:
         losses, config = super().get_loss_dict(outputs, batch, metrics_dict), self.config
         if "thinned_rgb" in outputs:
             renders, mask = (outputs["full_rgb"], outputs["thinned_rgb"]), self.target(batch).get("mask")
             full, thinned = renders if mask is None else (render * mask for render in renders)
             losses["rdr_loss"] = rdr_loss(full, thinned, config.ssim_lambda, config.rdr_detach, config.rdr_weight)
-        if self.training and self._follows_surfaces() and batch.get("image_idx") in self.surfaces and self._rendered:
-            matched = self.surfaces[batch["image_idx"]]
-            losses["surface_loss"] = config.surface_weight * surface_loss(self._rendered[1], matched)
         if self.training and config.depth_weight > 0 and "depth_image" in batch:
             losses["depth_loss"] = config.depth_weight * self._depth_term(self.target(batch), outputs["background"])
         return losses
@@ -250,54 +183,6 @@ class DropoutGSModel(SplatModel):
             rendered = 1 / rendered if config.depth_kind == "disparity" else rendered
             total = total + depth.depth_loss(rendered, prior, known & drawn, patch, config.depth_tolerance)
         return total
-
-    # Round each step
-
-    def pace(self) -> float:
-        start = self.config.settle_start
-        return _LAST_PACE ** (max(self.step - start, 0) / max(self.total_steps - start, 1))
-
-    def step_cb(self, optimizers: Any, step: int) -> None:
-        super().step_cb(optimizers, step)
-        for name in _SETTLING:
-            (group,) = self.optimizers[name].param_groups
-            group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.pace()
-        if self._backdrop_count:  # a finished run is being made longer
-            is_backdrop = torch.arange(self.num_points, device=self.device) >= self.num_points - self._backdrop_count
-            ops.remove(self.gauss_params, self.optimizers, self.strategy_state, is_backdrop)
-            self._backdrop_count = 0
-
-    def step_post_backward(self, step: int) -> None:
-        super().step_post_backward(step)
-        is_last = step == self.total_steps - 1
-        if (step % _BOUND_INTERVAL == 0 or is_last) and math.isfinite(self.config.max_angular_size):
-            bound_sizes_(self.scales, camera_distances(self.means, self._positions), self.config.max_angular_size)
-        if is_last and self.config.backdrop:
-            self._backdrop_count = add_backdrop(self)
-
-    @cached_property
-    def _positions(self) -> Tensor:
-        """Of the training cameras."""
-        return cameras_of(self.training_photos.photos).camera_to_worlds[:, :, 3].to(self.device)
-
-    def sky(self) -> Tensor | None:
-        if math.isinf(self.config.sky_distance):
-            return None
-        centre = self._positions.mean(dim=0)
-        reach = self.config.sky_distance + (self._positions - centre).norm(dim=1).max()
-        return (self.means.detach() - centre).norm(dim=1) > reach
-
-    # Checkpoints
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return super().get_extra_state() | {"surfaces": self.surfaces, "backdrop": self._backdrop_count}
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        super().set_extra_state(state)
-        self.surfaces = {index: values.to(self.device) for index, values in state.get("surfaces", {}).items()}
-        self._backdrop_count = state.get("backdrop", 0)
-
-    # The viewer
 
     def viewer_outputs(self, camera: Cameras, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
         if self.show.value == "picture":

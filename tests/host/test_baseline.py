@@ -37,7 +37,7 @@ def test_the_baseline_densifies(town, tmp_path):
 
 
 def test_without_their_additions_both_methods_have_the_baselines_loss_and_gradients(method, town, tmp_path):
-    off = {"model__rdr_weight": 0} if method == "dropoutgs" else {"data__pairing": "single"}
+    off = {"model__rdr_weight": 0, "model__squared_weight": 0} if method == "dropoutgs" else {"data__pairing": "single"}
     same = {
         "model__sh_degree": 3,
         "model__sh_degree_interval": 1,

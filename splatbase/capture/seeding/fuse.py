@@ -35,7 +35,7 @@ def _detail(found: DepthMap, index: int, inverse_depth: np.ndarray, trusted: np.
 def _doubt(found: DepthMap) -> np.ndarray:
     """[H, W]: 0 where stereo confirmed the depth, and rising to 1 away from there."""
     distance = cv2.distanceTransform((~found.trusted).view(np.uint8), cv2.DIST_L2, 3) / max(found.frame.camera.size)
-    return np.maximum(np.minimum(distance / _FULL_DOUBT, 1), found.sky)
+    return np.maximum(np.minimum(distance, _FULL_DOUBT) / _FULL_DOUBT, found.sky)
 
 
 def surfels(found: DepthMap, chosen: np.ndarray) -> tuple[np.ndarray, ...]:

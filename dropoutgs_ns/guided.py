@@ -1,0 +1,151 @@
+"""What our recipe adds to the paper's: a model that keeps to stereo's surfaces, and stays clear off the path."""
+
+import math
+import random
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from gsplat.strategy import ops
+from torch import Tensor
+
+from dropoutgs_ns.surfaces import floaters, surface_loss
+from splatbase.capture.seeding.seeds import SKY_DISTANCE, Seeds
+from splatbase.host.backdrop import add_backdrop
+from splatbase.host.flags import FROM_ZERO, Range, Run
+from splatbase.host.model import SplatModel
+from splatbase.host.model_config import SplatModelConfig
+from splatbase.host.photos import Batch, cameras_of
+from splatbase.surroundings import bound_sizes_, camera_distances
+
+_FLOATER_VIEWS = 8
+_BOUND_INTERVAL = 10
+_SETTLING = ("scales", "quats", "opacities", "features_dc", "features_rest")
+_LAST_PACE = 0.1
+# What a stored run that lacks these fields was trained with.
+_BEFORE_THEY_EXISTED = {
+    "surface_weight": 0.0,
+    "remove_floaters": False,
+    "squared_weight": 0.0,
+    "max_angular_size": math.inf,
+    "backdrop": False,
+    "sky_distance": math.inf,
+    "settle_start": 10**9,
+}
+
+
+@dataclass
+class GuidedModelConfig(SplatModelConfig):
+    surface_weight: float | None = None
+    """The weight of the depths that stereo confirmed. By default it rises as photos are added."""
+    remove_floaters: bool = True
+    """Whether densification removes Gaussians in front of the surfaces that stereo confirmed."""
+    squared_weight: float = 10.0
+    """The weight of the squared error, which leans on the worst pixels."""
+    max_angular_size: float = 0.08
+    """The most that a Gaussian's standard deviation may be, over its distance from the nearest camera."""
+    backdrop: bool = True
+    """Whether the run ends by adding a far shell, coloured from the photos, for the directions that none saw."""
+    sky_distance: float | None = None
+    """Gaussians this far from the cameras are left out of rendered depth and accumulation. Grows with the scene."""
+    settle_start: int | None = None
+    """The step from which colours, opacities and shapes learn ever more slowly. Stretches with the run."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_BEFORE_THEY_EXISTED | state)
+
+    def defaults(self, run: Run) -> dict[str, Any]:
+        return super().defaults(run) | {
+            "surface_weight": min((run.photos / 10) ** 2, 1.0),
+            "sky_distance": SKY_DISTANCE / 2 * run.scene_depth,
+            "settle_start": run.share(0.6),
+        }
+
+    def ranges(self) -> dict[str, Range]:
+        return (
+            super().ranges()
+            | dict.fromkeys(["surface_weight", "squared_weight", "settle_start"], FROM_ZERO)
+            | dict.fromkeys(["max_angular_size", "sky_distance"], Range(1e-9, high_included=True))
+        )
+
+
+class GuidedModel(SplatModel):
+    def populate_modules(self) -> None:
+        super().populate_modules()
+        self.surfaces: dict[int, Tensor] = {}  # the inverse depths that stereo confirmed, by training photo
+        self._backdrop_count = 0
+
+    def plant(self, seeds: Seeds) -> None:
+        super().plant(seeds)
+        self.surfaces = {index: torch.tensor(values, device=self.device) for index, values in seeds.surfaces.items()}
+
+    def floaters(self, means: Tensor) -> Tensor:
+        witnesses = list(self.surfaces) if self.config.remove_floaters else []
+        witnesses = random.Random(self.step).sample(witnesses, min(len(witnesses), _FLOATER_VIEWS))
+        return floaters(means, ((self.view_of(self.training_photos[i][0]), self.surfaces[i]) for i in witnesses))
+
+    def follows_surfaces(self) -> bool:
+        return bool(self.surfaces) and self.config.surface_weight > 0
+
+    def compare(self, image: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        loss = super().compare(image, target, mask)
+        if not self.config.squared_weight:
+            return loss
+        error = image - target if mask is None else (image - target) * mask
+        return loss + self.config.squared_weight * error.square().mean()
+
+    def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> dict[str, Tensor]:
+        losses, matched = (
+            super().get_loss_dict(outputs, batch, metrics_dict),
+            self.surfaces.get(batch.get("image_idx", -1)),
+        )
+        if self.training and self._rendered and self.follows_surfaces() and matched is not None:
+            losses["surface_loss"] = self.config.surface_weight * surface_loss(self._rendered[1], matched)
+        return losses
+
+    # Round each step
+
+    def pace(self) -> float:
+        start = self.config.settle_start
+        return _LAST_PACE ** (max(self.step - start, 0) / max(self.total_steps - start, 1))
+
+    def step_cb(self, optimizers: Any, step: int) -> None:
+        super().step_cb(optimizers, step)
+        for name in _SETTLING:
+            (group,) = self.optimizers[name].param_groups
+            group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.pace()
+        if self._backdrop_count:  # a finished run is being made longer
+            is_backdrop = torch.arange(self.num_points, device=self.device) >= self.num_points - self._backdrop_count
+            ops.remove(self.gauss_params, self.optimizers, self.strategy_state, is_backdrop)
+            self._backdrop_count = 0
+
+    def step_post_backward(self, step: int) -> None:
+        super().step_post_backward(step)
+        is_last = step == self.total_steps - 1
+        if (step % _BOUND_INTERVAL == 0 or is_last) and math.isfinite(self.config.max_angular_size):
+            bound_sizes_(self.scales, camera_distances(self.means, self._positions), self.config.max_angular_size)
+        if is_last and self.config.backdrop:
+            self._backdrop_count = add_backdrop(self)
+
+    @cached_property
+    def _positions(self) -> Tensor:
+        """Of the training cameras."""
+        return cameras_of(self.training_photos.photos).camera_to_worlds[:, :, 3].to(self.device)
+
+    def sky(self) -> Tensor | None:
+        if math.isinf(self.config.sky_distance):
+            return None
+        centre = self._positions.mean(dim=0)
+        reach = self.config.sky_distance + (self._positions - centre).norm(dim=1).max()
+        return (self.means.detach() - centre).norm(dim=1) > reach
+
+    # Checkpoints
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return super().get_extra_state() | {"surfaces": self.surfaces, "backdrop": self._backdrop_count}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        super().set_extra_state(state)
+        self.surfaces = {index: values.to(self.device) for index, values in state.get("surfaces", {}).items()}
+        self._backdrop_count = state.get("backdrop", 0)
