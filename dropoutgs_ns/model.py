@@ -71,6 +71,8 @@ class DropoutGSModelConfig(GuidedModelConfig):
     """The share of SSIM in the loss."""
 
     def defaults(self, run: Run) -> dict[str, Any]:
+        # A strong decay suits a few photos taken close together. From far apart, blank surfaces would wear thin.
+        fewest = min(max(18 / run.scene_depth, 3), 9)
         return super().defaults(run) | {
             "warmup_length": run.share(0.1),
             "refine_every": max(run.share(0.05), 10),
@@ -82,7 +84,7 @@ class DropoutGSModelConfig(GuidedModelConfig):
             "dropout_rate": 0.15 if self.dropout == "rdr" else 0.2,
             "rdr_weight": 6 / max(run.photos, 3),
             # Per step it must stay well below the opacities' learning rate, or they all fade.
-            "opacity_decay": min(0.025 * run.steps, 24 / math.sqrt(max(run.photos, 9))),
+            "opacity_decay": min(0.025 * run.steps, 24 / math.sqrt(max(run.photos, fewest))),
             "edge_min_radius": 10 * run.photo_scale,
             "depth_patch_sizes": tuple(max(round(side * run.photo_scale), 2) for side in (5, 17)),
             "edge_start": run.share(0.45),
