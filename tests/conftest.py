@@ -4,6 +4,13 @@ from splatcli.town import TOWNS, write_town
 from tests.runs import train
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _spare_the_users_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NS_SPLAT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def town(tmp_path_factory):
     """18 photos of 64×48, half from the street and half from the air."""

@@ -2,15 +2,15 @@
 
 import os
 import re
-from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
+from pathlib import Path
 
 from splatbase.capture.files import name_from, photos_in, reduced_copies
-from splatbase.capture.layouts.colmap import fill_listing, read_images
+from splatbase.capture.layouts.colmap_model import Y_DOWN_TO_Z_UP
 from splatbase.capture.limits import MAX_PHOTOS_TO_POSE, check_photo_count
-from splatbase.capture.listing import Listing
-from splatbase.capture.posing.copies import write_copy
-from splatbase.capture.progress import in_threads
+from splatbase.capture.listing import Entry, Listing
+from splatbase.capture.poses import compose, moved_points
+from splatbase.capture.posing import report
+from splatbase.capture.posing.outcome import Outcome
 from splatbase.capture.wording import counted, some
 from splatbase.errors import Refusal
 
@@ -18,7 +18,6 @@ NOT_PHOTOS = re.compile(
     r"\..*|__MACOSX|@eaDir|outputs|renders|(masks?|depths?|depth_maps|normals?)(_\d+)?", re.IGNORECASE
 )
 UNREADABLE_SUFFIXES = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".exr", ".mp4", ".mov")
-ADVICE = "Take sharp photos of a still, textured scene, from positions a step apart, each overlapping the last by half."
 
 
 def photo_folders(root: Path) -> list[Path]:
@@ -33,19 +32,17 @@ def photo_folders(root: Path) -> list[Path]:
 
 
 def list_bare(root: Path, folders: list[Path]) -> Listing:
-    listing = Listing(root, "photos without poses, posed with COLMAP", root)
+    listing = Listing(root, "photos without poses", root, applied_transform=Y_DOWN_TO_Z_UP)
     photos = [name_from(root, photo) for folder in folders for photo in photos_in(folder)]
     _check_enough(listing, photos, folders)
-    _pose(listing, photos)
-    placed = {entry.name for entry in listing.entries}
-    unplaced = [name for name in photos if name not in placed]
-    if len(placed) < min(3, len(photos)):
-        raise Refusal(
-            f"Only {len(placed)} of the {len(photos)} photos in {root} could be placed; "
-            f"{some(unplaced)} share too little with the others. {ADVICE}"
-        )
-    if unplaced:
-        listing.notes.append(f"Left out {counted(len(unplaced))} that could not be placed: {some(unplaced)}.")
+    outcome = _pose(root, photos)
+    if not outcome.poses:
+        raise Refusal(report.refusal(root, photos, outcome))
+    listing.notes += report.notes(root, photos, outcome)
+    for photo, pose in outcome.poses.items():
+        camera_to_world = compose(Y_DOWN_TO_Z_UP, pose * [1, -1, -1, 1])
+        listing.entries.append(Entry(photos[photo], camera_to_world, outcome.lenses[photo], posed_upright=True))
+    listing.read_cloud = lambda: (moved_points(outcome.xyz, Y_DOWN_TO_Z_UP), outcome.rgb)
     return listing
 
 
@@ -64,24 +61,11 @@ def _check_enough(listing: Listing, photos: list[str], folders: list[Path]) -> N
         listing.notes.append(f"Skipped {counted(len(others), 'file')} of a kind that cannot be read.{convert}")
 
 
-def _pose(listing: Listing, photos: list[str]) -> None:
-    from splatbase.capture.posing.reconstruct import reconstruct  # imports pycolmap
+def _pose(root: Path, photos: list[str]) -> Outcome:
+    from splatbase.capture.posing import cache, reconstruct  # these import pycolmap
 
-    with TemporaryDirectory(prefix="posing-") as temporary:
-        folder = Path(temporary, "photos")
-        copies = in_threads(
-            lambda i: write_copy(listing.root / photos[i], i, folder, str(PurePosixPath(photos[i]).parent)),
-            range(len(photos)),
-            "Preparing photos",
-        )
-        model = reconstruct(folder, copies, Path(temporary))
-        if model is None:
-            return
-        originals = dict(zip(copies, photos, strict=True))
-        images = read_images(model)
-        fill_listing(listing, model, images, [originals[image.name] for image in images])
-        if listing.read_cloud:
-            cloud = listing.read_cloud()  # before its file goes
-            listing.read_cloud = lambda: cloud
-    for entry in listing.entries:
-        entry.posed_upright = True
+    file = cache.cache_file(root, photos)
+    if (outcome := cache.load(file)) is None:
+        outcome = reconstruct.reconstruct(root, photos)
+        cache.store(file, outcome)
+    return outcome

@@ -47,12 +47,12 @@ def list_colmap(root: Path, models: list[Path]) -> Listing:
     if (model / "images.bin").is_file() and (model / "images.txt").is_file():
         listing.notes.append(f"{name_from(root, model)} is there as binary and as text. The binary files are used.")
     names = _locate(listing, [image.name for image in images])
-    fill_listing(listing, model, images, names)
+    _fill_listing(listing, model, images, names)
     listing.split = _listed_split(root, {image.name: name for image, name in zip(images, names, strict=True) if name})
     return listing
 
 
-def fill_listing(listing: Listing, model: Path, images: list[PosedImage], names: list[str | None]) -> None:
+def _fill_listing(listing: Listing, model: Path, images: list[PosedImage], names: list[str | None]) -> None:
     """Adds a model's cameras and points. `names` has each image's file, or None if it is missing."""
     path = _required(model, "cameras")
     lenses = READERS[path.suffix].read_cameras(path)

@@ -1,1 +1,1 @@
-"""Posing a folder of bare photos with pycolmap."""
+"""Posing a folder of bare photos."""

@@ -7,12 +7,11 @@ from PIL import ExifTags, Image
 
 from splatbase.capture.decode import opened, read_photo
 
-POSING_SIDE = 1600
 CAMERA_TAGS = (ExifTags.Base.Make, ExifTags.Base.Model)
 LENS_TAGS = (ExifTags.Base.FocalLength, ExifTags.Base.FocalLengthIn35mmFilm)
 
 
-def write_copy(photo: Path, number: int, folder: Path, subfolder: str) -> str:
+def write_copy(photo: Path, number: int, folder: Path, subfolder: str, side: int) -> str:
     """Returns the copy's name in `folder`. Photos from one camera, at one zoom and rotation, share a subfolder."""
     exif = Image.Exif()  # only what COLMAP guesses the focal length from
     with opened(photo) as original:
@@ -22,8 +21,8 @@ def write_copy(photo: Path, number: int, folder: Path, subfolder: str) -> str:
         lens_tags = {tag.value: lens[tag] for tag in LENS_TAGS if tag in lens}
     exif.update(camera_tags)
     exif.get_ifd(ExifTags.IFD.Exif).update(lens_tags)
-    copy = Image.fromarray(read_photo(photo, apply_exif=True, scale=POSING_SIDE / max(size))).convert("RGB")
-    copy.thumbnail((POSING_SIDE, POSING_SIDE), Image.Resampling.LANCZOS)
+    copy = Image.fromarray(read_photo(photo, apply_exif=True, scale=side / max(size))).convert("RGB")
+    copy.thumbnail((side, side), Image.Resampling.LANCZOS)
     # Without tags, a subfolder is the only sign of a second camera.
     camera = repr((size, copy.size, camera_tags or subfolder, lens_tags))
     name = f"{hashlib.sha256(camera.encode()).hexdigest()[:16]}/{number:05}.jpg"

@@ -1,0 +1,37 @@
+"""SIFT features, found by COLMAP and kept in its database."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pycolmap
+
+USUAL_FOCAL = 0.85  # of the longer side, as in phones and drones; the guess for photos without EXIF
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    frames: np.ndarray  # [N, 2, 3]: from a feature's own coordinates to pixels
+    descriptors: np.ndarray  # [N, 128] uint8
+
+
+def extract(database: Path, photos: Path, names: list[str], sift: pycolmap.SiftExtractionOptions) -> list[int]:
+    """Returns the photos' numbers in the database."""
+    reader = pycolmap.ImageReaderOptions(camera_model="SIMPLE_RADIAL", default_focal_length_factor=USUAL_FOCAL)
+    options = pycolmap.FeatureExtractionOptions(sift=sift)
+    pycolmap.Database.open(database).close()
+    # Importing first numbers the photos in order, not as their threads finish.
+    pycolmap.import_images(database, photos, pycolmap.CameraMode.PER_FOLDER, sorted(names), reader)
+    pycolmap.extract_features(
+        database, photos, sorted(names), pycolmap.CameraMode.PER_FOLDER, reader, options, pycolmap.Device.cpu
+    )
+    with pycolmap.Database.open(database) as opened:
+        numbers = {image.name: image.image_id for image in opened.read_all_images()}
+    return [numbers[name] for name in names]
+
+
+def read_features(database: pycolmap.Database, number: int, most: int) -> Features:
+    """A photo's largest features."""
+    frames = database.read_keypoints(number).reshape(-1, 6)[:, [2, 3, 0, 4, 5, 1]].reshape(-1, 2, 3).astype(float)
+    largest = np.argsort(-np.linalg.det(frames[:, :, :2]), kind="stable")[:most]
+    return Features(frames[largest], database.read_descriptors(number).data[largest])
