@@ -127,7 +127,8 @@ def test_each_camera_gets_its_own_lens(tmp_path):
 def test_unrelated_photos_are_explained(tmp_path):
     for i in range(3):
         f.save(f.picture(i), tmp_path / f"{i}.jpg")
-    assert "0 of the 3 photos" in f.refusal(tmp_path)
+    f.save(f.picture(size=(4, 4)), tmp_path / "icon.png")
+    assert "0 of the 4 photos" in f.refusal(tmp_path)
 
 
 @pytest.mark.parametrize(("file", "cause"), [("a.jpg", "1 photo and no"), ("a.HEIC", "Convert a.HEIC")])

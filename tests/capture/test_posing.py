@@ -20,7 +20,7 @@ from splatbase.capture.posing.model import Model
 from splatbase.capture.posing.outcome import Fault, Link, Outcome
 from splatbase.capture.posing.pairs import pairs_to_match
 from splatbase.capture.posing.tracks import Tracks
-from splatbase.capture.posing.two_views import TwoViews, contradicted
+from splatbase.capture.posing.two_views import TwoViews, contradicted, explained_matches
 from tests.capture.cards import CARDS, POSES, photograph, poses
 
 LENS = Lens(Pinhole(320, 240, 270.0, 270.0, 163.0, 118.0), "SIMPLE_DIVISION", (-0.05,))
@@ -136,8 +136,9 @@ def test_a_pose_that_contradicts_its_matches_is_found():
     ]
     wrong = POSES.copy()
     wrong[2, :, :3] = Rotation.from_euler("x", 5, degrees=True).as_matrix()
-    assert contradicted(model([np.arange(300)] * 4), views) == []
-    assert contradicted(model([np.arange(300)] * 4, wrong), views) == [2]
+    for all_poses, expected in ((POSES, []), (wrong, [2])):
+        posed = model([np.arange(300)] * 4, all_poses)
+        assert contradicted(explained_matches(posed, views, 4), 300 * (1 - np.eye(4)), posed) == expected
 
 
 def test_a_damaged_or_unwritable_cache_is_no_obstacle(tmp_path, capsys):

@@ -7,6 +7,7 @@ from PIL import ExifTags, Image
 
 from splatbase.capture.decode import opened, read_photo
 
+SHORTEST_SIDE = 32  # COLMAP's affine detector crashes the process on a few pixels
 CAMERA_TAGS = (ExifTags.Base.Make, ExifTags.Base.Model)
 LENS_TAGS = (ExifTags.Base.FocalLength, ExifTags.Base.FocalLengthIn35mmFilm)
 
@@ -23,6 +24,7 @@ def write_copy(photo: Path, number: int, folder: Path, subfolder: str, side: int
     exif.get_ifd(ExifTags.IFD.Exif).update(lens_tags)
     copy = Image.fromarray(read_photo(photo, apply_exif=True, scale=side / max(size))).convert("RGB")
     copy.thumbnail((side, side), Image.Resampling.LANCZOS)
+    copy = copy.resize((max(copy.width, SHORTEST_SIDE), max(copy.height, SHORTEST_SIDE)))
     # Without tags, a subfolder is the only sign of a second camera.
     camera = repr((size, copy.size, camera_tags or subfolder, lens_tags))
     name = f"{hashlib.sha256(camera.encode()).hexdigest()[:16]}/{number:05}.jpg"

@@ -11,6 +11,7 @@ USUAL_FOCAL = 0.85  # of the longer side, as in phones and drones; the guess for
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    rows: np.ndarray  # [N], in the database
     frames: np.ndarray  # [N, 2, 3]: from a feature's own coordinates to pixels
     descriptors: np.ndarray  # [N, 128] uint8
 
@@ -31,7 +32,8 @@ def extract(database: Path, photos: Path, names: list[str], sift: pycolmap.SiftE
 
 
 def read_features(database: pycolmap.Database, number: int, most: int) -> Features:
-    """A photo's largest features."""
+    """A photo's largest features. COLMAP's own limit lets whole octaves through."""
     frames = database.read_keypoints(number).reshape(-1, 6)[:, [2, 3, 0, 4, 5, 1]].reshape(-1, 2, 3).astype(float)
-    largest = np.argsort(-np.linalg.det(frames[:, :, :2]), kind="stable")[:most]
-    return Features(frames[largest], database.read_descriptors(number).data[largest])
+    areas = frames[:, 0, 0] * frames[:, 1, 1] - frames[:, 0, 1] * frames[:, 1, 0]
+    rows = np.argsort(-areas, kind="stable")[:most]
+    return Features(rows, frames[rows], database.read_descriptors(number).data[rows])

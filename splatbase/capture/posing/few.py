@@ -6,29 +6,30 @@ from pathlib import Path
 
 import numpy as np
 import pycolmap
-from PIL import Image
 
 from splatbase.capture.capture import Lens, Pinhole
+from splatbase.capture.decode import read_photo
 from splatbase.capture.posing.adjustment import uncertainties
-from splatbase.capture.posing.cameras import Cameras, Fit, triangulate
+from splatbase.capture.posing.cameras import Cameras, Fit
 from splatbase.capture.posing.features import extract, read_features
 from splatbase.capture.posing.growth import canvas
 from splatbase.capture.posing.model import Model
 from splatbase.capture.posing.outcome import Fault, Outcome, fewest_to_place
 from splatbase.capture.posing.overlaps import Overlaps, find_overlaps
+from splatbase.capture.posing.parallax import SWAY
 from splatbase.capture.posing.placing import place
 from splatbase.capture.posing.proposals import Pair, rate_pair
-from splatbase.capture.posing.scene import MIN_FOUND, TIGHT, Scene
+from splatbase.capture.posing.scene import MIN_FOUND, Scene
 from splatbase.capture.progress import announce, in_threads
 
 SIDE = 800
 MOST_FEATURES = 6000
 # Standard deviations, before the photos have their say.
-FOCAL_LEEWAY, EXIF_FOCAL_LEEWAY = 0.4, 0.1  # of the logarithm
-CENTRE_LEEWAY = 0.015  # of each side
+FOCAL_LEEWAY, EXIF_FOCAL_LEEWAY = 0.4, 0.07  # of the logarithm
+CENTRE_LEEWAY = 0.008  # of each side
 DISTORTION_LEEWAY = 0.03
 SLIGHT_DISTORTION = 2.0  # pixels at the corner
-MAX_UNCERTAINTY = 1.25  # degrees
+MAX_UNCERTAINTY = 1.2  # degrees
 
 
 def pose_few(photos: Path, names: list[str], workspace: Path) -> Outcome:
@@ -42,7 +43,7 @@ def pose_few(photos: Path, names: list[str], workspace: Path) -> Outcome:
         features = [read_features(database, number, MOST_FEATURES) for number in numbers]
         guesses = [database.read_camera(database.read_image(number).camera_id) for number in numbers]
     announce(f"Posing {len(names)} photos: matching")
-    pictures = [np.array(Image.open(photos / name)) for name in names]
+    pictures = [read_photo(photos / name, apply_exif=False) for name in names]
     overlaps = find_overlaps(in_threads(canvas, pictures, "Preparing photos"), features)
     announce(f"Posing {len(names)} photos: placing and checking the cameras")
     return solve(_unplaced(guesses), overlaps, pictures)
@@ -91,7 +92,7 @@ def _without_slight_distortion(scene: Scene, pictures: list[np.ndarray]) -> Scen
 
 
 def _least_certain(scene: Scene) -> dict[int, Fault]:
-    degrees = uncertainties(triangulate(scene.cameras, scene.overlaps.sample, TIGHT))
+    degrees = uncertainties(scene.sample_fit())
     worst = scene.cameras.photos[np.square(degrees).sum(axis=1).argmax()]
     return {} if degrees.max() < MAX_UNCERTAINTY else {worst: Fault.UNCERTAIN}
 
@@ -99,12 +100,9 @@ def _least_certain(scene: Scene) -> dict[int, Fault]:
 def _faults_of_all(pairs: list[Pair], faults: dict[int, Fault], shared: np.ndarray) -> dict[int, Fault]:
     """When too few photos hold together. What stopped the last of them stopped all that overlap."""
     strong = [pair for pair in pairs if pair.matches >= max(MIN_FOUND, shared.max() / 4)]
-    if strong and not any(pair.promise for pair in strong):
-        cause = Fault.ONE_SPOT
-    else:
-        cause = next(
-            (f for f in (Fault.ONE_SPOT, Fault.IMPLAUSIBLE, Fault.UNCERTAIN) if f in faults.values()), Fault.UNCONFIRMED
-        )
+    causes = [fault for fault in (Fault.ONE_SPOT, Fault.IMPLAUSIBLE, Fault.UNCERTAIN) if fault in faults.values()]
+    still = strong and all(pair.parallax < SWAY for pair in strong)
+    cause = Fault.ONE_SPOT if still else causes[0] if causes else Fault.UNCONFIRMED
     return {photo: cause if row.max() >= MIN_FOUND else Fault.UNMATCHED for photo, row in enumerate(shared)}
 
 

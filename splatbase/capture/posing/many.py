@@ -1,33 +1,47 @@
 """Posing many photos with COLMAP's incremental mapper, set to give the same poses every time."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pycolmap
 
 from splatbase.capture.lens import colmap_lens
-from splatbase.capture.posing.features import extract
+from splatbase.capture.posing.features import extract, read_features
 from splatbase.capture.posing.matching import mutual_matches
 from splatbase.capture.posing.model import Model
 from splatbase.capture.posing.outcome import Fault, Outcome, fewest_to_place
 from splatbase.capture.posing.pairs import pairs_to_match
-from splatbase.capture.posing.two_views import TwoViews, all_from_one_spot, contradicted, read_two_views
+from splatbase.capture.posing.two_views import (
+    TOLERANCE,
+    TwoViews,
+    all_from_one_spot,
+    contradicted,
+    explained_matches,
+    read_two_views,
+)
 from splatbase.capture.progress import announce
 
 SIDE = 1600
-MOST_FEATURES = 4096
-MAX_RATIO = 0.8
+MOST_FEATURES, MOST_MATCHED = 4096, 5000
+MAX_RATIO = 0.82
+MOST_TRIALS = 1500
+SOFTNESS = 0.3  # pixels
+CLEAR_GAIN = 0.98
+FIRM_LINK = 100
+NO_REPEATS = 0.975  # of the matches explained
 SEED = 0
 
 
-def pose_many(photos: Path, names: list[str], workspace: Path) -> Outcome:
+def pose_many(photos: Path, names: list[str], workspace: Path) -> tuple[Outcome, bool]:
+    """Also whether the outcome is beyond doubt."""
     database = workspace / "database.db"
     announce(f"Posing {len(names)} photos: finding features")
     numbers = extract(database, photos, names, pycolmap.SiftExtractionOptions(max_num_features=MOST_FEATURES))
     announce(f"Posing {len(names)} photos: matching")
     views = _match(database, names, numbers)
     if all_from_one_spot(views):
-        return Outcome(dict.fromkeys(range(len(names)), Fault.ONE_SPOT))
+        return Outcome(dict.fromkeys(range(len(names)), Fault.ONE_SPOT)), True
     announce(f"Posing {len(names)} photos: placing and checking the cameras")
     # Threads would sum in a different order each time.
     options = pycolmap.IncrementalPipelineOptions(num_threads=1, random_seed=SEED, min_model_size=2)
@@ -35,29 +49,55 @@ def pose_many(photos: Path, names: list[str], workspace: Path) -> Outcome:
     options.ba_global_max_refinements = 2
     found = pycolmap.incremental_mapping(database, photos, workspace / "models", options)
     largest = max(found.values(), key=lambda model: model.num_reg_images(), default=pycolmap.Reconstruction())
-    return _checked(largest, numbers, views)
+    return _checked(_polished(largest) if found else largest, numbers, views)
 
 
 def _match(path: Path, names: list[str], numbers: list[int]) -> list[TwoViews]:
     with pycolmap.Database.open(path) as database, pycolmap.DatabaseTransaction(database):
-
-        def descriptors(photo: int) -> np.ndarray:
-            return database.read_descriptors(numbers[photo]).data
-
-        pairs = pairs_to_match(len(names), descriptors)
+        features = lru_cache(maxsize=32)(lambda photo: read_features(database, numbers[photo], MOST_MATCHED))
+        pairs = pairs_to_match(len(names), lambda photo: features(photo).descriptors)
         for first, second in pairs:
-            matches = mutual_matches(descriptors(first), descriptors(second), MAX_RATIO)
-            database.write_matches(numbers[first], numbers[second], matches.astype(np.uint32))
+            ours, theirs = features(first), features(second)
+            matches = mutual_matches(ours.descriptors, theirs.descriptors, MAX_RATIO)
+            rows = np.column_stack([ours.rows[matches[:, 0]], theirs.rows[matches[:, 1]]])
+            database.write_matches(numbers[first], numbers[second], rows.astype(np.uint32))
     pair_list = path.with_name("pairs.txt")
     pair_list.write_text("".join(f"{names[first]} {names[second]}\n" for first, second in pairs))
     verification = pycolmap.TwoViewGeometryOptions()
-    verification.ransac.random_seed = SEED
+    verification.ransac.random_seed, verification.ransac.max_num_trials = SEED, MOST_TRIALS
     pycolmap.verify_matches(path, pair_list, verification)
     with pycolmap.Database.open(path) as database:
         return read_two_views(database, numbers, pairs)
 
 
-def _checked(found: pycolmap.Reconstruction, numbers: list[int], views: list[TwoViews]) -> Outcome:
+def _polished(found: pycolmap.Reconstruction) -> pycolmap.Reconstruction:
+    """Adjusted to the points that three photos see, with the principal points freed if that clearly fits better."""
+    centred = _adjusted(found, min_track_length=3)
+    free = _adjusted(centred, min_track_length=3, refine_principal_point=True)
+    held = dict.fromkeys(["refine_rig_from_world", "refine_focal_length", "refine_extra_params"], False)
+    centred, free = (_adjusted(one, **held) for one in (centred, free))
+    clearly = free.compute_mean_reprojection_error() < CLEAR_GAIN * centred.compute_mean_reprojection_error()
+    return free if clearly else centred
+
+
+def _adjusted(found: pycolmap.Reconstruction, **settings: int) -> pycolmap.Reconstruction:
+    options = pycolmap.BundleAdjustmentOptions(print_summary=False, **settings)
+    options.ceres.loss_function_type, options.ceres.loss_function_scale = pycolmap.LossFunctionType.CAUCHY, SOFTNESS
+    solver = options.ceres.solver_options
+    solver.num_threads, solver.max_num_iterations, solver.function_tolerance = 1, 30, 1e-4
+    adjusted = pycolmap.Reconstruction(found)
+    config = pycolmap.BundleAdjustmentConfig()
+    for number in sorted(adjusted.reg_image_ids()):
+        config.add_image(number)
+    config.fix_gauge(pycolmap.BundleAdjustmentGauge.TWO_CAMS_FROM_WORLD)
+    # `pycolmap.bundle_adjustment` would switch COLMAP's log back on.
+    pycolmap.create_default_bundle_adjuster(options, config, adjusted).solve()
+    pycolmap.ObservationManager(adjusted).filter_all_points3D(TOLERANCE, 0.0)
+    adjusted.update_point_3d_errors()
+    return adjusted
+
+
+def _checked(found: pycolmap.Reconstruction, numbers: list[int], views: list[TwoViews]) -> tuple[Outcome, bool]:
     """Leaves out photos until all that remain pass."""
     faults: dict[int, Fault] = {}
     shared = np.zeros((len(numbers), len(numbers)), int)
@@ -65,12 +105,16 @@ def _checked(found: pycolmap.Reconstruction, numbers: list[int], views: list[Two
         shared[view.photos] = shared[view.photos[::-1]] = view.matches
     while found.num_reg_images() >= fewest_to_place(len(numbers)):
         model = _model(found, numbers)
-        if not (failed := model.faults() or dict.fromkeys(contradicted(model, views), Fault.AMBIGUOUS)):
-            return model.outcome(faults, shared)
+        explained = explained_matches(model, views, len(numbers))
+        if not (failed := model.faults() or dict.fromkeys(contradicted(explained, shared, model), Fault.AMBIGUOUS)):
+            outcome = model.outcome(faults, shared)
+            # Where a pattern repeats, which unexplained matches betray, a thin link may join the wrong things.
+            thick = outcome.weakest is not None and outcome.weakest.points >= FIRM_LINK
+            return outcome, not outcome.faults and (thick or explained.sum() > NO_REPEATS * shared.sum())
         faults |= failed
         for photo in failed:
             found.deregister_frame(found.image(numbers[photo]).frame_id)
-    return Outcome({photo: faults.get(photo, Fault.UNMATCHED) for photo in range(len(numbers))})
+    return Outcome({photo: faults.get(photo, Fault.UNMATCHED) for photo in range(len(numbers))}), False
 
 
 def _model(found: pycolmap.Reconstruction, numbers: list[int]) -> Model:

@@ -3,11 +3,13 @@
 import numpy as np
 
 STILL = 1.0  # pixels of parallax, below which two photos are from one spot
+SWAY = 4.0  # what a hand-held camera adds, or a lens's distortion
 
 
 def parallax(ours: np.ndarray, theirs: np.ndarray) -> float:
     """How far matching rays [N, 3] move after the best turn, in focal lengths, at whichever zoom leaves the least."""
-    zooms = np.exp(np.linspace(-1, 1.6, 105))[:, None, None] ** [0, 0, 1]
+    # No longer: through a long enough lens, a step along a flat wall looks like a turn.
+    zooms = np.geomspace(0.4, 2.2, 80)[:, None, None] ** [0, 0, 1]
     ours, theirs = (rays / np.linalg.norm(rays, axis=2, keepdims=True) for rays in (ours * zooms, theirs * zooms))
     weights = np.ones(ours.shape[:2])
     for _ in range(3):

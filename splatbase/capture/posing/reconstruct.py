@@ -1,6 +1,6 @@
 """From photos to poses, by the way that suits their number."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -14,20 +14,22 @@ from splatbase.capture.progress import announce, in_threads
 
 FEW_PHOTOS = 12
 AFFORDABLE = 24  # the way for few photos matches all pairs
-FIRM_LINK = 100
 
 
 def reconstruct(root: Path, names: list[str]) -> Outcome:
     if len(names) > FEW_PHOTOS:
-        outcome = _on_copies(many.pose_many, many.SIDE, root, names)
-        firm = not outcome.faults and outcome.weakest is not None and outcome.weakest.points >= FIRM_LINK
-        if firm or len(names) > AFFORDABLE:
+        with _copies(root, names, many.SIDE) as copies:
+            outcome, certain = many.pose_many(*copies)
+        if certain or len(names) > AFFORDABLE:
             return outcome
-        announce("Some of the photos are far apart. Posing them again, more thoroughly.")
-    return _on_copies(few.pose_few, few.SIDE, root, names)
+        announce("Some of the photos share little. Posing them again, more thoroughly.")
+    with _copies(root, names, few.SIDE) as copies:
+        return few.pose_few(*copies)
 
 
-def _on_copies(pose: Callable[[Path, list[str], Path], Outcome], side: int, root: Path, names: list[str]) -> Outcome:
+@contextmanager
+def _copies(root: Path, names: list[str], side: int) -> Iterator[tuple[Path, list[str], Path]]:
+    """Their folder, their names in it, and a folder to work in."""
     with TemporaryDirectory(prefix="posing-") as temporary, _quiet():
         folder = Path(temporary, "photos")
         copies = in_threads(
@@ -35,7 +37,7 @@ def _on_copies(pose: Callable[[Path, list[str], Path], Outcome], side: int, root
             range(len(names)),
             "Preparing photos",
         )
-        return pose(folder, copies, Path(temporary))
+        yield folder, copies, Path(temporary)
 
 
 @contextmanager

@@ -30,6 +30,9 @@ class Scene:
     def fit(self) -> Fit:
         return triangulate(self.cameras, self.overlaps.tracks, TIGHT)
 
+    def sample_fit(self) -> Fit:
+        return triangulate(self.cameras, self.overlaps.sample, TIGHT)
+
     @property
     def merit(self) -> float:
         """The matches explained, each by how well it correlates and how exactly it fits."""
@@ -45,10 +48,11 @@ class Scene:
         return self.posed(adjust(triangulate(cameras, tracks, TIGHT), TIGHT / 4, STEPS))
 
     def polished(self) -> "Scene":
-        """Adjusted to all matches, as tightly as their own error allows."""
-        scene = self.refined()
-        for _ in range(2):
-            scene = scene.posed(adjust(scene.fit, scene.fit.typical_error(), STEPS))
+        """Adjusted as tightly as the matches' own error allows."""
+        scene = self.refined().refined()
+        for _ in range(3):
+            fit = scene.sample_fit()
+            scene = scene.posed(adjust(fit, fit.typical_error(), STEPS))
         return scene
 
     def rematched(self, photos: list[int]) -> "Scene":

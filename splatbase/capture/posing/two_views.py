@@ -44,15 +44,21 @@ def all_from_one_spot(views: list[TwoViews]) -> bool:
     return bool(strong) and all(pixels < 2 * STILL for pixels in moved)  # features are less exact than patches
 
 
-def contradicted(model: Model, views: list[TwoViews]) -> list[int]:
-    """The photos whose poses explain too few of their matches, counting those that the mapper set aside."""
-    explained, matches = np.zeros((2, max(model.poses) + 1))
+def explained_matches(model: Model, views: list[TwoViews], photos: int) -> np.ndarray:
+    """[photos, photos]: how many of each pair's matches the poses explain, counting those that the mapper set aside."""
+    explained = np.zeros((photos, photos))
     for view in views:
         if all(photo in model.poses for photo in view.photos):
-            # Squared, so that a photo's few close neighbours outweigh its many chance ones.
-            explained[list(view.photos)] += view.matches**2 * _explained_share(model, view)
-            matches[list(view.photos)] += view.matches**2
-    return np.flatnonzero(explained < MIN_EXPLAINED_SHARE * matches).tolist()
+            explained[view.photos] = view.matches * _explained_share(model, view)
+    return explained + explained.T
+
+
+def contradicted(explained: np.ndarray, shared: np.ndarray, model: Model) -> list[int]:
+    """The photos whose poses explain too few of their `shared` matches."""
+    placed = list(model.poses)
+    weights = shared[:, placed]  # so that a photo's few close neighbours outweigh its many chance ones
+    fails = (weights * explained[:, placed]).sum(axis=1) < MIN_EXPLAINED_SHARE * np.square(weights).sum(axis=1)
+    return [photo for photo in placed if fails[photo]]
 
 
 def _explained_share(model: Model, view: TwoViews) -> float:
