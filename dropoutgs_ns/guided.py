@@ -41,8 +41,8 @@ class GuidedModelConfig(SplatModelConfig):
     """The weight of the depths that stereo confirmed. By default it rises as photos are added."""
     remove_floaters: bool = True
     """Whether densification removes Gaussians in front of the surfaces that stereo confirmed."""
-    squared_weight: float = 10.0
-    """The weight of the squared error, which leans on the worst pixels."""
+    squared_weight: float | None = None
+    """The weight of the squared error, which leans on the worst pixels. By default it rises as photos are added."""
     max_angular_size: float = 0.08
     """The most that a Gaussian's standard deviation may be, over its distance from the nearest camera."""
     backdrop: bool = True
@@ -56,10 +56,12 @@ class GuidedModelConfig(SplatModelConfig):
         vars(self).update(_BEFORE_THEY_EXISTED | state)
 
     def defaults(self, run: Run) -> dict[str, Any]:
+        past_few = min(max((run.photos - 3) / 3, 0), 1)  # from three photos to six
         return super().defaults(run) | {
             "surface_weight": min((run.photos / 10) ** 2, 1.0),
+            "squared_weight": 10 * past_few,
             "sky_distance": SKY_DISTANCE / 2 * run.scene_depth,
-            "settle_start": run.share(0.6),
+            "settle_start": run.share(0.8 - 0.2 * past_few),
         }
 
     def ranges(self) -> dict[str, Range]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from splatbase.capture.seeding.depth_map import DepthMap, without_specks
 from splatbase.capture.seeding.interpolate import fill_holes
+from splatbase.capture.seeding.votes import ENOUGH_WITNESSES
 
-_SIDE = 128
+_SIDES = (64, 128)  # holes are filled at half size, within these
 # How hard a pixel is pulled to a depth, where a neighbour of its own colour pulls with 1.
 _BORROWED = _RETREATED = 0.3
 _AGREED = 0.01
@@ -27,7 +28,7 @@ def filled(own: DepthMap, others: list[DepthMap], typical: float) -> DepthMap:
     """
     if own.trusted.any() and not own.picture.solid.all():  # silhouettes bound the guesses better
         return own
-    small = own.resized(own.picture.reduced(_SIDE))
+    small = own.resized(own.picture.reduced(int(np.clip(max(own.trusted.shape) // 2, *_SIDES))))
     (wanted, weights), smooth = _hints(small, others, typical), None
     for _ in range(2):
         spread = fill_holes(wanted, weights, small.picture.colour, smooth)
@@ -50,7 +51,7 @@ def _hints(own: DepthMap, others: list[DepthMap], typical: float) -> tuple[np.nd
     agreed = np.zeros_like(own.trusted)
     for other in others:
         agreed |= own.seen_by(other).agrees
-    borrowed = _borrowed(own, others)
+    borrowed = _borrowed(own, others if len(others) >= ENOUGH_WITNESSES else [])
     cases = [own.trusted, borrowed > 0, without_specks(agreed & own.picture.subject, 1)]
     far = np.quantile(own.inverse_depth[own.trusted], 0.02) if own.trusted.any() else typical
     wanted = np.select(cases, [own.inverse_depth, borrowed, own.inverse_depth], far).astype(np.float32)
@@ -91,5 +92,5 @@ def _retreated(own: DepthMap, inverse_depth: np.ndarray, others: list[DepthMap])
 def _enlarged(inverse_depth: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """At an outline, what only one photo sees belongs to the far side."""
     large = cv2.resize(cv2.medianBlur(inverse_depth, 3), size, interpolation=cv2.INTER_LINEAR)
-    farthest = cv2.erode(large, np.ones((2 * round(max(size) / _SIDE) + 1,) * 2, np.uint8))
+    farthest = cv2.erode(large, np.ones((2 * round(max(size) / max(inverse_depth.shape)) + 1,) * 2, np.uint8))
     return np.where(farthest < (1 - _OUTLINE) * large, farthest, large)

@@ -15,6 +15,7 @@ from splatbase.capture.seeding import neighbours, patchmatch
 from splatbase.capture.seeding.depth_map import DepthMap, without_specks
 from splatbase.capture.seeding.frames import Frame, Picture
 from splatbase.capture.seeding.patchmatch import MASKED, VOID, Atlas, Cameras, Reference, Search
+from splatbase.capture.seeding.votes import ENOUGH_WITNESSES
 
 _COARSEST_SIDE = 64
 _SILHOUETTES = 12
@@ -22,7 +23,8 @@ _NEAREST, _FARTHEST = 0.5, 200  # in baselines
 _SWEEPS = [(6, 4, 4), (4, 2, 2), (2,)]  # in each round, for the smallest size, the next, and all others
 _EXPLORING_SIZES = 2
 # The most mismatch that a trusted pixel has, if one other map agrees with it and if several do.
-_CLOSE_MATCH, _FAIR_MATCH = 0.4, 0.75
+_MOST_MISMATCH = (0.4, 0.75)
+_MOST_MISMATCH_UNWITNESSED = (0.25, 0.6)
 _SPECK = 0.0005  # of a map
 
 
@@ -88,8 +90,9 @@ def _round(
         return _Match(DepthMap(picture, planes, picture.subject, np.zeros_like(picture.subject)), reference.mismatch)
 
     matches = in_threads(improved, range(len(pictures)), "Matching")
+    witnessed = len(pictures) > ENOUGH_WITNESSES
     return in_threads(
-        lambda index: _cross_checked(matches[index], [matches[other] for other in sources[index]]),
+        lambda index: _cross_checked(matches[index], [matches[other] for other in sources[index]], witnessed),
         range(len(pictures)),
         "Cross-checking",
     )
@@ -101,12 +104,13 @@ def _random_planes(shape: tuple[int, ...], search: Search) -> np.ndarray:
     return planes
 
 
-def _cross_checked(own: _Match, others: list[_Match]) -> DepthMap:
+def _cross_checked(own: _Match, others: list[_Match], witnessed: bool) -> DepthMap:
+    close, fair = _MOST_MISMATCH if witnessed else _MOST_MISMATCH_UNWITNESSED
     agreeing = np.zeros(own.mismatch.shape, np.uint8)
     for other in others:
         seen = own.found.seen_by(other.found)
-        agreeing += seen.agrees & (seen.read(other.mismatch) < _FAIR_MATCH)
-    allowed = np.array([-1, _CLOSE_MATCH, _FAIR_MATCH], np.float32).take(agreeing, mode="clip")
+        agreeing += seen.agrees & (seen.read(other.mismatch) < fair)
+    allowed = np.array([-1, close, fair], np.float32).take(agreeing, mode="clip")
     trusted = own.found.picture.subject & (cv2.blur(own.mismatch, (3, 3)) < allowed)
     return replace(own.found, trusted=without_specks(trusted, max(round(_SPECK * trusted.size), 20)))
 

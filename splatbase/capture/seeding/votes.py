@@ -8,6 +8,8 @@ import numpy as np
 from splatbase.capture.progress import in_threads
 from splatbase.capture.seeding.depth_map import DepthMap, without_specks
 
+ENOUGH_WITNESSES = 4
+"""With fewer other photos, a false match is seldom outvoted."""
 _SPECK = 12
 
 
