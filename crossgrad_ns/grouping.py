@@ -58,7 +58,7 @@ def up_axis(photos: list[Photo], points: np.ndarray) -> np.ndarray:
 def group_photos(capture: Capture, seeds: Seeds, rule: Rule, far_pattern: str = "*aerial*") -> Grouping:
     photos, trained = capture.train + capture.held_out, slice(len(capture.train))
     positions = np.array([photo.camera_to_world[:, 3] for photo in photos])
-    radial = np.linalg.norm(positions - np.median(seeds.xyz, axis=0), axis=1)
+    radial = np.linalg.norm(positions - np.median(seeds.measured, axis=0), axis=1)
     seen = seeds.depths_seen(photos)
     distances = np.maximum(np.where(np.isfinite(seen), seen, radial), 1e-9)
 
@@ -88,8 +88,8 @@ def group_photos(capture: Capture, seeds: Seeds, rule: Rule, far_pattern: str = 
         return grouping(far, True, f"by the pattern {far_pattern!r}")
 
     by_footprint = cut(np.log(distances / [photo.camera.fx for photo in photos]), "footprint")
-    up = up_axis(capture.train, seeds.xyz)
-    heights = positions @ up - np.quantile(seeds.xyz @ up, 0.1)
+    up = up_axis(capture.train, seeds.measured)
+    heights = positions @ up - np.quantile(seeds.measured @ up, 0.1)
     # The floor keeps small differences near the ground from counting as a gap.
     by_altitude = cut(np.log(np.maximum(heights, 0) + 0.25 * np.quantile(distances[trained], 0.1)), "altitude")
     if rule == "altitude" or (rule == "auto" and by_altitude.has_gap and not by_footprint.has_gap):

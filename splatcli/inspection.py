@@ -54,7 +54,7 @@ def _suggest(capture: Capture, grouping: Grouping) -> tuple[str, str]:
 
 def _draw(capture: Capture, seeds: Seeds, grouping: Grouping) -> Figure:
     photos = capture.train + capture.held_out
-    up, points = up_axis(capture.train, seeds.xyz), seeds.at_most(5000).xyz
+    up, points = up_axis(capture.train, seeds.measured), seeds.at_most(5000).measured
     positions = np.array([photo.camera_to_world[:, 3] for photo in photos])
     level = np.linalg.svd(up[None])[2][1:]
     along = np.linalg.eigh(np.cov(level @ np.vstack([positions, positions]).T))[1][:, 1] @ level

@@ -55,14 +55,17 @@ class Seeds:
         rows["scales"] *= np.float32(np.sqrt(len(self.xyz) / count))
         return replace(self, **rows)
 
+    @property
+    def measured(self) -> np.ndarray:
+        """The positions that tell the scene's size and shape: not the sky's, nor mere guesses."""
+        return self.xyz if self.doubt is None or self.doubt.min() == 1 else self.xyz[self.doubt < 1]
+
     def depths_seen(self, photos: list[Photo]) -> np.ndarray:
         """For each photo, the median depth of the seeds in view; NaN if there are none.
 
         Only the nearest seed in each cell of a coarse grid counts, as those behind it are most likely hidden.
         """
-        sample, found = self.at_most(_SAMPLE), []
-        # The sky's distance says nothing about the scene's.
-        xyz = sample.xyz if sample.doubt is None or sample.doubt.min() == 1 else sample.xyz[sample.doubt < 1]
+        xyz, found = self.at_most(_SAMPLE).measured, []
         for photo in photos:
             frame = Frame.of(photo, longer_side=12)
             pixels, depths, inside = frame.project(xyz)
