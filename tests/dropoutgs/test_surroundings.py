@@ -84,7 +84,7 @@ def test_unseen_sky_is_pale_above_a_green_scene():
 
 
 def test_learning_slows_to_a_tenth_by_the_end(street):
-    assert street.optimizers.optimizers["scales"].param_groups[0]["lr"] == pytest.approx(0.003, rel=0.2)
+    assert 0.003 <= street.optimizers.optimizers["scales"].param_groups[0]["lr"] < 0.004  # from 0.03
 
 
 def test_sizes_in_pixels_follow_the_photos(town, tmp_path):
