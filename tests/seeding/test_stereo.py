@@ -95,7 +95,7 @@ def test_a_surface_that_others_see_through_loses_its_trust():
 
 
 def test_a_hole_is_filled_on_the_surface_and_not_where_stereo_strayed():
-    maps = [true_map(above_the_floor(heading)) for heading in (0, 60, -60)]
+    maps = [true_map(above_the_floor(heading)) for heading in (0, 60, -60, 120, -120)]
     np.testing.assert_allclose(
         filled(with_a_floater(maps[0], False), maps[1:], 1).inverse_depth, maps[0].inverse_depth, rtol=0.03
     )

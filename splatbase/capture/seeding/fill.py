@@ -26,7 +26,7 @@ def filled(own: DepthMap, others: list[DepthMap], typical: float) -> DepthMap:
 
     `typical` is the inverse depth for a photo that matched no other.
     """
-    if own.trusted.any() and not own.picture.solid.all():  # silhouettes bound the guesses better
+    if others and not own.picture.solid.all():  # silhouettes bound the guesses better
         return own
     small = own.resized(own.picture.reduced(int(np.clip(max(own.trusted.shape) // 2, *_SIDES))))
     (wanted, weights), smooth = _hints(small, others, typical), None
