@@ -1,6 +1,5 @@
 """`ns-train dropoutgs`."""
 
-import math
 from dataclasses import dataclass
 
 from nerfstudio.plugins.types import MethodSpecification
@@ -8,7 +7,7 @@ from nerfstudio.plugins.types import MethodSpecification
 from dropoutgs_ns.model import DropoutGSModelConfig
 from splatbase.capture.capture import Capture
 from splatbase.host.datamanager import SplatDatamanagerConfig
-from splatbase.host.flags import STOCK_STEPS, USUAL_PIXELS, Run
+from splatbase.host.flags import STOCK_STEPS, Run, photo_scale
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.pipeline import SplatPipelineConfig
 from splatbase.host.trainer_config import SplatTrainerConfig
@@ -19,7 +18,7 @@ class DropoutGSConfig(SplatTrainerConfig):
     means_decay = 0.05
 
     def default_steps(self, capture: Capture) -> int:
-        size = math.sqrt(capture.train_pixels / len(capture.train) / USUAL_PIXELS)
+        size = photo_scale(capture.train_pixels, len(capture.train))
         return min(int(round((400 + 100 * len(capture.train)) * max(size, 1), -2)), STOCK_STEPS)
 
     def learning_rates(self, run: Run) -> dict[str, float]:

@@ -90,18 +90,18 @@ class GuidedModel(SplatModel):
     def follows_surfaces(self) -> bool:
         return bool(self.surfaces) and self.config.surface_weight > 0
 
+    def trains_with_depth(self) -> bool:
+        return super().trains_with_depth() or self.follows_surfaces()
+
     def compare(self, image: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
-        loss = super().compare(image, target, mask)
-        if not self.config.squared_weight:
-            return loss
-        error = image - target if mask is None else (image - target) * mask
-        return loss + self.config.squared_weight * error.square().mean()
+        if mask is not None:
+            image, target = image * mask, target * mask
+        loss, weight = super().compare(image, target, None), self.config.squared_weight
+        return loss + weight * (image - target).square().mean() if weight else loss
 
     def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> dict[str, Tensor]:
-        losses, matched = (
-            super().get_loss_dict(outputs, batch, metrics_dict),
-            self.surfaces.get(batch.get("image_idx", -1)),
-        )
+        losses = super().get_loss_dict(outputs, batch, metrics_dict)
+        matched = self.surfaces.get(batch.get("image_idx", -1))
         if self.training and self._rendered and self.follows_surfaces() and matched is not None:
             losses["surface_loss"] = self.config.surface_weight * surface_loss(self._rendered[1], matched)
         return losses

@@ -73,6 +73,8 @@ class DropoutGSModelConfig(GuidedModelConfig):
     def defaults(self, run: Run) -> dict[str, Any]:
         # A strong decay suits a few photos taken close together. From far apart, blank surfaces would wear thin.
         fewest = min(max(18 / run.scene_depth, 3), 9)
+        # Per step it must also stay well below the opacities' learning rate, or they all fade.
+        most_per_step = min(max(0.004 * run.scene_depth, 0.008), 0.025)
         return super().defaults(run) | {
             "warmup_length": run.share(0.1),
             "refine_every": max(run.share(0.05), 10),
@@ -83,8 +85,7 @@ class DropoutGSModelConfig(GuidedModelConfig):
             "densify_size_thresh": 0.003 * run.scene_depth,
             "dropout_rate": 0.15 if self.dropout == "rdr" else 0.2,
             "rdr_weight": 6 / max(run.photos, 3),
-            # Per step it must stay well below the opacities' learning rate, or they all fade.
-            "opacity_decay": min(0.025 * run.steps, 24 / math.sqrt(max(run.photos, fewest))),
+            "opacity_decay": min(most_per_step * run.steps, 24 / math.sqrt(max(run.photos, fewest))),
             "edge_min_radius": 10 * run.photo_scale,
             "depth_patch_sizes": tuple(max(round(side * run.photo_scale), 2) for side in (5, 17)),
             "edge_start": run.share(0.45),
@@ -150,14 +151,14 @@ class DropoutGSModel(GuidedModel):
 
     def render_for_training(self, view: View, background: Tensor) -> tuple[Splats, Image, dict[str, Tensor]]:
         config = self.config
-        options = (config.output_depth_during_training or self.follows_surfaces(), config.use_absgrad)
+        options = (self.trains_with_depth(), config.use_absgrad)
         if config.dropout == "dropgaussian":
             rate = config.dropout_rate * min(self.step / self.total_steps, 1)
             splats = self.project(view, opacity_factor=draw_survivors(self.num_points, rate, self.device) / (1 - rate))
             return splats, splats.composite(background, None, *options), {}
+        if config.rdr_weight == 0 or config.dropout_rate == 0:
+            return super().render_for_training(view, background)
         splats, rate = self.project(view), config.dropout_rate
-        if config.rdr_weight == 0 or rate == 0:
-            return splats, splats.composite(background, None, *options), {}
         image, thinned = splats.composite_both(background, draw_survivors(self.num_points, rate, self.device), *options)
         return splats, image, {"full_rgb": image.rgb, "thinned_rgb": thinned}
 

@@ -22,7 +22,7 @@ class EdgeSplitting(Densifier):
     find_floaters: Callable[[Tensor], Tensor | bool] = lambda means: False
     """Tells from the means which Gaussians hang in empty space."""
 
-    def also_prune(self, params: Parameters, step: int) -> Tensor | bool:
+    def also_prune(self, params: Parameters) -> Tensor | bool:
         return self.find_floaters(params["means"])
 
     def also_split(self, params: Parameters, state: State, step: int) -> Tensor:

@@ -68,7 +68,7 @@ class Densifier(DefaultStrategy):
         """Which Gaussians to split whatever their gradient."""
         return (state["radii"] > self.grow_scale2d) & (step < self.refine_scale2d_stop_iter)
 
-    def also_prune(self, params: Parameters, step: int) -> Tensor | bool:
+    def also_prune(self, params: Parameters) -> Tensor | bool:
         """Which Gaussians to remove whatever their opacity and size."""
         return False
 
@@ -94,7 +94,7 @@ class Densifier(DefaultStrategy):
             ops.split(params, optimizers, state, torch.cat([splitting, splitting.new_zeros(copies)]))
 
     def _prune(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
-        pruned = (params["opacities"].flatten().sigmoid() < self.prune_opa) | self.also_prune(params, step)
+        pruned = (params["opacities"].flatten().sigmoid() < self.prune_opa) | self.also_prune(params)
         if step > self.reset_every:
             pruned |= _largest_scale(params) > self.prune_scale3d * state["scene_scale"]
             pruned |= (state["radii"] > self.prune_scale2d) & (step < self.refine_scale2d_stop_iter)

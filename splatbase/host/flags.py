@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 from splatbase.errors import Refusal
 
 STOCK_STEPS = 30_000
-USUAL_PIXELS = 190_000
+_USUAL_PIXELS = 190_000
+
+
+def photo_scale(pixels: int, photos: int) -> float:
+    """The photos' size over that of 500×380, in which defaults in pixels are stated."""
+    return math.sqrt(pixels / photos / _USUAL_PIXELS)
 
 
 @dataclass(frozen=True)
@@ -32,8 +37,7 @@ class Run:
 
     @property
     def photo_scale(self) -> float:
-        """The photos' size over that of 500×380, in which defaults in pixels are stated."""
-        return math.sqrt(self.pixels / self.photos / USUAL_PIXELS)
+        return photo_scale(self.pixels, self.photos)
 
 
 class Range(NamedTuple):

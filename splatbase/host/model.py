@@ -120,11 +120,10 @@ class SplatModel(SplatfactoModel):
     def render_for_training(self, view: View, background: Tensor) -> tuple[Splats, Image, dict[str, Tensor]]:
         """The splats, the image that is compared with the photo, and any further outputs."""
         splats = self.project(view)
-        return (
-            splats,
-            splats.composite(background, None, self.config.output_depth_during_training, self.config.use_absgrad),
-            {},
-        )
+        return splats, splats.composite(background, None, self.trains_with_depth(), self.config.use_absgrad), {}
+
+    def trains_with_depth(self) -> bool:
+        return self.config.output_depth_during_training
 
     def get_outputs(self, camera: Cameras) -> dict[str, Any]:  # type: ignore[override]
         background = self._get_background_color()

@@ -35,9 +35,9 @@ def stereo_seeds(capture: Capture, random_seed: int) -> Seeds:
         return fuse.surfels(coarse[index], fuse.is_first_choice(coarse, index, others[index]))
 
     columns = zip(*in_threads(surface, range(len(maps)), "Fusing"), strict=True)
-    xyz, rgb, covariances, doubt = map(np.concatenate, columns)
+    xyz, rgb, covariances, guessed = map(np.concatenate, columns)
     surfaces = {capture.train.index(photo): found.confirmed() for photo, found in zip(photos, maps, strict=True)}
-    return replace(Seeds.from_covariances(xyz, rgb, covariances, _OPACITY, doubt), surfaces=surfaces)
+    return replace(Seeds.from_covariances(xyz, rgb, covariances, _OPACITY, guessed), surfaces=surfaces)
 
 
 def _complete(maps: list[DepthMap]) -> list[DepthMap]:

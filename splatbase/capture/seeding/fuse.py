@@ -39,7 +39,10 @@ def _doubt(found: DepthMap) -> np.ndarray:
 
 
 def surfels(found: DepthMap, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Positions, colours, covariances and doubts. Each covers its pixel; a doubtful one is drawn out along its ray."""
+    """Positions, colours, covariances, and which are mere guesses.
+
+    Each covers its pixel, and a doubtful one is drawn out along its ray.
+    """
     frame, (y, x) = found.frame, np.nonzero(chosen)
     inverse_depth, slopes = found.planes[y, x, :1], found.planes[y, x, 1:]
     xyz = frame.unproject(x + 0.5, y + 0.5, 1 / inverse_depth[:, 0])
@@ -49,4 +52,4 @@ def surfels(found: DepthMap, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
     steps = (frame.rotation[:, :2] / focal).T / inverse_depth[..., None] - rises[..., None] * rays[:, None]
     along_ray = rays * np.hypot(_THICKNESS / focal[0], _SMEAR * doubts * ~found.sky[y, x])[:, None]
     axes = np.concatenate([_SIZE * steps, along_ray[:, None]], axis=1)
-    return xyz, found.picture.colour[y, x], axes.transpose(0, 2, 1) @ axes, doubts
+    return xyz, found.picture.colour[y, x], axes.transpose(0, 2, 1) @ axes, doubts >= 1

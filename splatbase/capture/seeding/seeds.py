@@ -19,8 +19,8 @@ class Seeds:
     opacity: float = 0.1
     quats: np.ndarray | None = None
     """[N, 4] float32, wxyz. Round seeds have none."""
-    doubt: np.ndarray | None = None
-    """[N] float32, from 0 where stereo confirmed the depth to 1 where it is a guess."""
+    guessed: np.ndarray | None = None
+    """[N] bool: the sky, and what lies far from anything that stereo confirmed."""
     surfaces: dict[int, np.ndarray] = field(default_factory=dict)
     """By a training photo's index, the inverse depths that stereo confirmed, and 0 elsewhere."""
     origin: str = ""
@@ -37,14 +37,14 @@ class Seeds:
 
     @staticmethod
     def from_covariances(
-        xyz: np.ndarray, rgb: np.ndarray, covariances: np.ndarray, opacity: float, doubt: np.ndarray
+        xyz: np.ndarray, rgb: np.ndarray, covariances: np.ndarray, opacity: float, guessed: np.ndarray
     ) -> "Seeds":
         from scipy.spatial.transform import Rotation
 
         variances, axes = np.linalg.eigh(covariances)
         quats = np.roll(Rotation.from_matrix(axes * np.linalg.det(axes)[:, None, None]).as_quat(), 1, axis=1)
-        xyz, scales, quats, doubt = (values.astype(np.float32) for values in (xyz, np.sqrt(variances), quats, doubt))
-        return Seeds(xyz, rgb, scales, opacity, quats, doubt)
+        xyz, scales, quats = (values.astype(np.float32) for values in (xyz, np.sqrt(variances), quats))
+        return Seeds(xyz, rgb, scales, opacity, quats, guessed)
 
     def at_most(self, count: int) -> "Seeds":
         """A random choice, enlarged to cover as much."""
@@ -58,7 +58,7 @@ class Seeds:
     @property
     def measured(self) -> np.ndarray:
         """The positions that tell the scene's size and shape: not the sky's, nor mere guesses."""
-        return self.xyz if self.doubt is None or self.doubt.min() == 1 else self.xyz[self.doubt < 1]
+        return self.xyz if self.guessed is None or self.guessed.all() else self.xyz[~self.guessed]
 
     def depths_seen(self, photos: list[Photo]) -> np.ndarray:
         """For each photo, the median depth of the seeds in view; NaN if there are none.
