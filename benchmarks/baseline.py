@@ -26,7 +26,7 @@ from splatbase.host.trainer_config import SplatTrainerConfig
 from splatbase.render.types import NEAR_PLANE
 
 _STRETCHED = ["warmup_length", "resolution_schedule", "sh_degree_interval", "stop_split_at", "stop_screen_size_at"]
-_KEPT = ["refine_every", "densify_size_thresh", "cull_scale_thresh"]
+_KEPT = ["refine_every", "densify_size_thresh", "cull_scale_thresh", "split_screen_size", "cull_screen_size"]
 
 
 class StockDensifier(Densifier):
@@ -69,6 +69,9 @@ class BaselineModelConfig(SplatModelConfig):
 
 @dataclass
 class BaselineDatamanagerConfig(SplatDatamanagerConfig):
+    def reads_depth(self) -> bool:
+        return False
+
     def choose_seeding(self, capture: Capture) -> Seeding:
         if self.seeding != "auto":
             return self.seeding

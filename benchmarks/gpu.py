@@ -14,6 +14,9 @@ from nerfstudio.engine.callbacks import TrainingCallbackLocation
 from benchmarks.jobs import print_table
 from benchmarks.launch import ready_trainer
 from splatbase import metrics
+from splatbase.host.messages import refusals_end_the_command
+from splatbase.render import check_device
+from splatbase.render.driver import why_no_gpu
 from splatcli.town import TOWNS, write_town
 
 _FIXED = "--pipeline.model.num-downscales 0 --pipeline.model.stop-split-at 0 --pipeline.model.sh-degree 3"
@@ -61,7 +64,14 @@ def _curve(trainer: Any) -> list[tuple[float, float]]:
     return curve
 
 
-def main(timed_steps: int = 300) -> None:
+def main(timed_steps: int = 300, build_only: bool = False) -> None:
+    """With `build_only`, it only checks the GPU and compiles gsplat."""
+    if not torch.cuda.is_available():
+        raise SystemExit(why_no_gpu() or "There is no GPU.")
+    with refusals_end_the_command():
+        check_device(torch.device("cuda"))
+    if build_only:
+        return
     methods = ["splatfacto", "dropoutgs", "crossgrad"]
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):
         write_town(town := Path(scratch) / "town", TOWNS["demo"])

@@ -17,11 +17,11 @@ from scipy.spatial.transform import Rotation
 from tyro.conf import Positional
 
 from benchmarks.jobs import Job, mean_of, print_table, run_jobs
+from splatbase.caches import FOLDER_VARIABLE
 from splatbase.capture.capture import Photo
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.pixels import load_pixels
 from splatbase.capture.posing.agreement import disagreements
-from splatbase.capture.posing.cache import FOLDER_VARIABLE
 from splatbase.capture.read import read_capture
 from splatbase.errors import Refusal
 

@@ -1,6 +1,7 @@
 """`ns-train crossgrad`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from nerfstudio.plugins.types import MethodSpecification
 
@@ -8,7 +9,7 @@ from crossgrad_ns.datamanager import CrossGradDatamanagerConfig
 from crossgrad_ns.model import CrossGradModelConfig
 from crossgrad_ns.pipeline import CrossGradPipelineConfig
 from splatbase.capture.capture import Capture
-from splatbase.host.flags import STOCK_STEPS, Run
+from splatbase.host.flags import STOCK_STEPS, Idle, Run, switched_off
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.trainer_config import SplatTrainerConfig
 
@@ -22,6 +23,12 @@ class CrossGradConfig(SplatTrainerConfig):
         """As many views as splatfacto renders, or twenty for each photo."""
         views = max(STOCK_STEPS, 20 * len(capture.train))
         return views if self.pipeline.datamanager.pairing == "single" else views // 2  # type: ignore[attr-defined]
+
+    def idle_flags(self) -> dict[str, Idle]:
+        data: Any = self.pipeline.datamanager
+        return super().idle_flags() | switched_off(
+            data, "pairing", data.pairing == "single", "pipeline.model.reconciler"
+        )
 
     def learning_rates(self, run: Run) -> dict[str, float]:
         rates = _SHORT_RUN_RATES | {"means": 5e-4 * run.scene_depth}

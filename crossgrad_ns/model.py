@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from nerfstudio.cameras.cameras import Cameras
@@ -44,6 +44,8 @@ class CrossGradModelConfig(SplatModelConfig):
     """Fainter Gaussians are removed."""
     num_downscales: int = 1
     """Training starts at 1/2^n of the resolution."""
+
+    added_later: ClassVar = {"stride_unit": 0.0}
 
     def defaults(self, run: Run) -> dict[str, Any]:
         return super().defaults(run) | {

@@ -4,16 +4,18 @@ import math
 import random
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from gsplat.strategy import ops
 from torch import Tensor
 
 from dropoutgs_ns.surfaces import floaters, surface_loss
+from splatbase.capture.capture import Capture
 from splatbase.capture.seeding.seeds import SKY_DISTANCE, Seeds
+from splatbase.densify import Optimizers
 from splatbase.host.backdrop import add_backdrop
-from splatbase.host.flags import FROM_ZERO, Range, Run
+from splatbase.host.flags import FROM_ZERO, Idle, Range, Run, idle
 from splatbase.host.model import SplatModel
 from splatbase.host.model_config import SplatModelConfig
 from splatbase.host.photos import Batch, cameras_of
@@ -23,16 +25,6 @@ _FLOATER_VIEWS = 8
 _BOUND_INTERVAL = 10
 _SETTLING = ("scales", "quats", "opacities", "features_dc", "features_rest")
 _LAST_PACE = 0.1
-# What a stored run that lacks these fields was trained with.
-_BEFORE_THEY_EXISTED = {
-    "surface_weight": 0.0,
-    "remove_floaters": False,
-    "squared_weight": 0.0,
-    "max_angular_size": math.inf,
-    "backdrop": False,
-    "sky_distance": math.inf,
-    "settle_start": 10**9,
-}
 
 
 @dataclass
@@ -52,8 +44,15 @@ class GuidedModelConfig(SplatModelConfig):
     settle_start: int | None = None
     """The step from which colours, opacities and shapes learn ever more slowly. Stretches with the run."""
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_BEFORE_THEY_EXISTED | state)
+    added_later: ClassVar = {
+        "surface_weight": 0.0,
+        "remove_floaters": False,
+        "squared_weight": 0.0,
+        "max_angular_size": math.inf,
+        "backdrop": False,
+        "sky_distance": math.inf,
+        "settle_start": 10**9,
+    }
 
     def defaults(self, run: Run) -> dict[str, Any]:
         past_few = min(max((run.photos - 3) / 3, 0), 1)  # from three photos to six
@@ -63,6 +62,9 @@ class GuidedModelConfig(SplatModelConfig):
             "sky_distance": SKY_DISTANCE / 2 * run.scene_depth,
             "settle_start": run.share(0.8 - 0.2 * past_few),
         }
+
+    def wanting(self, capture: Capture, has_surfaces: bool) -> dict[str, Idle]:
+        return idle(not has_surfaces, "the seeds are not from stereo", "surface_weight", "remove_floaters")
 
     def ranges(self) -> dict[str, Range]:
         return (
@@ -117,9 +119,17 @@ class GuidedModel(SplatModel):
         for name in _SETTLING:
             (group,) = self.optimizers[name].param_groups
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.pace()
-        if self._backdrop_count:  # a finished run is being made longer
+        self._remove_backdrop(self.optimizers)  # a finished run is being made longer
+
+    def keep_at_most(self, count: int, optimizers: Optimizers) -> None:
+        if self.num_points > count:
+            self._remove_backdrop(optimizers)
+        super().keep_at_most(count, optimizers)
+
+    def _remove_backdrop(self, optimizers: Optimizers) -> None:
+        if self._backdrop_count:
             is_backdrop = torch.arange(self.num_points, device=self.device) >= self.num_points - self._backdrop_count
-            ops.remove(self.gauss_params, self.optimizers, self.strategy_state, is_backdrop)
+            ops.remove(self.gauss_params, optimizers, self.strategy_state, is_backdrop)
             self._backdrop_count = 0
 
     def step_post_backward(self, step: int) -> None:

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import torch
@@ -18,14 +18,15 @@ from dropoutgs_ns.edges import edge_scores, edge_strength
 from dropoutgs_ns.guided import GuidedModel, GuidedModelConfig
 from dropoutgs_ns.rdr import draw_survivors, rdr_loss
 from dropoutgs_ns.strategy import EdgeSplitting
+from splatbase.capture.capture import Capture
 from splatbase.errors import Refusal
-from splatbase.host.flags import FROM_ZERO, THRESHOLD, Range, Run
+from splatbase.host.flags import FROM_ZERO, THRESHOLD, Idle, Range, Run, idle, switched_off
 from splatbase.host.model_config import gaussian_budget
 from splatbase.host.photos import Batch, BudgetedCache, reduce_batch
 from splatbase.render import Image, Splats, View
 
 _EDGE_VIEWS = 4
-_EDGE_CACHE_BYTES = 2**28
+_EDGES_SHARE = 0.03  # of the free memory
 
 
 @dataclass
@@ -107,6 +108,19 @@ class DropoutGSModelConfig(GuidedModelConfig):
             | {"dropout_rate": Range(0, 1), "edge_threshold": THRESHOLD}
         )
 
+    def idle_flags(self) -> dict[str, Idle]:
+        return (
+            super().idle_flags()
+            | switched_off(self, "dropout", self.dropout != "rdr", "rdr_weight", "rdr_detach")
+            | switched_off(self, "rdr_weight", self.dropout == "rdr" and self.rdr_weight == 0, "dropout_rate")
+            | switched_off(self, "edge_threshold", math.isinf(self.edge_threshold), "edge_min_radius", "edge_start")
+        )
+
+    def wanting(self, capture: Capture, has_surfaces: bool) -> dict[str, Idle]:
+        of_depth = ["depth_weight", "depth_kind", "depth_tolerance", "depth_patch_sizes", "soft_depth_start"]
+        lacks_depth = not any(photo.depth for photo in capture.train)
+        return super().wanting(capture, has_surfaces) | idle(lacks_depth, "there are no depth maps", *of_depth)
+
     def check(self) -> None:
         super().check()
         if self.depth_patch_sizes and not 2 <= self.depth_patch_sizes[0] <= self.depth_patch_sizes[1]:
@@ -118,7 +132,6 @@ class DropoutGSModelConfig(GuidedModelConfig):
 class DropoutGSModel(GuidedModel):
     def populate_modules(self) -> None:
         super().populate_modules()
-        self._edges: BudgetedCache[int, Batch] = BudgetedCache(_EDGE_CACHE_BYTES)
         self._shown_scores: tuple[tuple[int, int], Tensor] | None = None
         self.show = ViewerDropdown("Show", "picture", ["picture", "sub-model", "difference", "edge scores"])
         self.shown_rate = ViewerSlider("Dropout rate", float(self.config.dropout_rate), 0.0, 0.95, step=0.05)
@@ -141,6 +154,10 @@ class DropoutGSModel(GuidedModel):
             camera, batch = self.training_photos[index]
             edges = self._edges.get(index, partial(self._edges_of, batch))["edges"]
             yield self.project(self.view_of(camera)), edges
+
+    @cached_property
+    def _edges(self) -> BudgetedCache[int, Batch]:
+        return BudgetedCache.taking(_EDGES_SHARE, self.device)
 
     def _edges_of(self, batch: Batch) -> Batch:
         target = reduce_batch(batch, 1, self.device)

@@ -4,7 +4,9 @@ Statistics are gathered without making the host wait for a GPU. Opacity is not r
 is capped, and pruning never removes them all. `lengthwise` replaces the rules for splitting and duplicating.
 """
 
-from collections.abc import MutableMapping
+from collections import defaultdict
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,6 +103,30 @@ class Densifier(DefaultStrategy):
         # If all would go, the thresholds are at fault, and training may yet raise what is there.
         if pruned.any() and not pruned.all():
             ops.remove(params, optimizers, state, pruned)
+
+
+@contextmanager
+def undone_on_failure(params: Parameters, optimizers: Optimizers, state: State) -> Iterator[None]:
+    """Growing and pruning replace one tensor after another, so an error midway would leave them of unequal length."""
+    before = {name: (p, dict(optimizers[name].state.get(p, {}))) for name, p in params.items()}
+    statistics = dict(state)
+    try:
+        yield
+    except BaseException:
+        for name, (parameter, moments) in before.items():
+            params[name] = parameter
+            optimizers[name].param_groups[0]["params"] = [parameter]
+            optimizers[name].state = defaultdict(dict, {parameter: moments})
+        state.clear()
+        state.update(statistics)
+        raise
+
+
+@torch.no_grad()
+def remove_faintest(params: Parameters, optimizers: Optimizers, state: State, count: int) -> None:
+    opacities = params["opacities"].flatten()
+    faintest = opacities.topk(count, largest=False).indices
+    ops.remove(params, optimizers, state, torch.zeros_like(opacities, dtype=torch.bool).index_fill_(0, faintest, True))
 
 
 def _largest_scale(params: Parameters) -> Tensor:

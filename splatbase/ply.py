@@ -9,6 +9,11 @@ from splatbase.render import Gaussians
 _INVISIBLE_LOGIT = -5.5373  # an opacity of 1/255
 
 
+def visible_count(gaussians: Gaussians) -> int:
+    """Of the Gaussians that a file holds."""
+    return int((gaussians.opacities >= _INVISIBLE_LOGIT).sum())
+
+
 def write_ply(gaussians: Gaussians, file: BinaryIO) -> None:
     rest = gaussians.features_rest.transpose(1, 2).flatten(1)
     columns = [gaussians.means, torch.zeros_like(gaussians.means), gaussians.features_dc, rest]

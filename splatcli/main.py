@@ -9,6 +9,7 @@ import tyro
 from tyro.conf import OmitArgPrefixes, Positional
 
 from splatbase.capture.options import CaptureOptions
+from splatbase.capture.progress import print_any_name
 from splatbase.errors import Refusal
 
 # Each command imports its module when it runs, so that none waits for another's libraries.
@@ -64,12 +65,15 @@ class Report:
 
 def main(args: list[str] | None = None) -> None:
     warnings.simplefilter("ignore", FutureWarning)  # Nerfstudio's, on import
+    print_any_name()
     commands: dict[str, Any] = {"demo": Demo, "inspect": Inspect, "report": Report}
     command = tyro.extras.subcommand_cli_from_dict(commands, description=__doc__, args=args)
     try:
         command.run()
     except (Refusal, OSError) as error:
         raise SystemExit(f"Error: {error}") from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
 
 
 if __name__ == "__main__":

@@ -1,7 +1,13 @@
 import pytest
+import torch
 
 from splatcli.town import TOWNS, write_town
 from tests.runs import train
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU, or: python -m tests.second_device -m pytest -m gpu")
 
 
 @pytest.fixture(scope="session", autouse=True)

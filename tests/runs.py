@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 
-from benchmarks.launch import ready_trainer
+from benchmarks.launch import configure, ready_trainer
 
 
 def flags(data, output, steps, *more, **settings):
@@ -28,6 +29,20 @@ def train(method, data, output, steps=20, **settings):
     trainer = prepare(method, data, output, steps, **settings)
     trainer.train()
     return trainer
+
+
+def ns_train(*words):
+    """The command itself, but in this process, which saves importing Nerfstudio again."""
+    from nerfstudio.scripts.train import main
+
+    method, *rest = map(str, words)
+    with patch.object(sys, "argv", ["ns-train", method, *rest]):
+        main(configure(method, rest))
+
+
+def read_ply(path):
+    header, body = path.read_bytes().split(b"end_header\n", 1)
+    return [line for line in header.decode().splitlines() if not line.startswith("comment")], body
 
 
 def start_command(name, *args, **options):

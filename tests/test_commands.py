@@ -13,12 +13,7 @@ import torch
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
-from tests.runs import flags, run_commands, start_command
-
-
-def read_ply(path):
-    header, body = path.read_bytes().split(b"end_header\n", 1)
-    return [line for line in header.decode().splitlines() if not line.startswith("comment")], body
+from tests.runs import flags, read_ply, run_commands, start_command
 
 
 def test_train_then_evaluate_export_and_render_after_moving_the_run(method, town, tmp_path):

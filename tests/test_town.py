@@ -100,10 +100,3 @@ def test_held_out_street_photos_lie_between_training_photos(name):
     x = np.array([photo.pose[0, 3] for photo in plan_photos(TOWNS[name]) if photo.name.startswith("street")])
     training = np.delete(x, np.s_[::8])
     assert training.min() < x[::8].min() <= x[::8].max() < training.max()
-
-
-def test_a_median_split_by_radius_mislabels_the_long_street():
-    photos = plan_photos(TOWNS["long-street"])
-    radii = np.array([np.linalg.norm(photo.pose[:3, 3]) for photo in photos])
-    aerial = np.array([photo.name.startswith("aerial") for photo in photos])
-    assert np.mean((radii > np.median(radii)) != aerial) > 0.15

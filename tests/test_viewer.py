@@ -6,6 +6,7 @@ import socket
 import time
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
@@ -33,16 +34,18 @@ def is_listening(port):
 
 
 def test_a_frame_arrives_and_a_control_changes_it(finished, method, tmp_path):
-    browser_path = (
-        shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("needs Chromium on the PATH")
-    )
+    browser_path = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    ) or pytest.skip("needs Chromium on the PATH")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    address = ["--viewer.websocket-host", "127.0.0.1", "--viewer.websocket-port", port]
+    address = ["--viewer.websocket-port", port]
     viewer = start_command("ns-viewer", "--load-config", finished.base_dir / "config.yml", *address)
     try:
         wait_until(lambda: is_listening(port))
+        sockets = psutil.Process(viewer.pid).net_connections()
+        assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(
                 executable_path=browser_path, args=[*QUIET, "--enable-unsafe-swiftshader"]

@@ -6,63 +6,82 @@ from pathlib import Path
 import numpy as np
 
 from splatbase.capture.capture import Capture, Photo
-from splatbase.capture.cloud import clean_points
+from splatbase.capture.cloud import usable_points
 from splatbase.capture.companions import attach_depth_maps
 from splatbase.capture.examine import Finding, examine
+from splatbase.capture.geometry.cameras import check_cameras
 from splatbase.capture.limits import check_photo_count
 from splatbase.capture.listing import Listing
+from splatbase.capture.masks import attach_masks
 from splatbase.capture.options import CaptureOptions
-from splatbase.capture.poses import compose, moved_cloud, moved_points, moved_pose, normalisation, usable_entries
+from splatbase.capture.poses import compose, moved_cloud, moved_pose, normalisation, usable_entries
 from splatbase.capture.progress import in_threads
 from splatbase.capture.split import choose_split
-from splatbase.capture.wording import counted, flag, some
+from splatbase.capture.split_lists import split_from_files
+from splatbase.capture.wording import counted, flag, refusing, some
 from splatbase.errors import Refusal
 
 
 def assemble(listing: Listing, root_as_typed: Path, options: CaptureOptions, scale_factor: float) -> Capture:
     notes = listing.notes
     _check_presence(listing)
-    if options.depth_folder is not None:
-        attach_depth_maps(listing, options.depth_folder)
+    _attach_companions(listing, options)
     entries = usable_entries(listing, notes)
-    split = choose_split(list(entries), listing.split, options, notes)
+    split = choose_split(list(entries), listing.split or split_from_files(listing), options, notes)
     findings = in_threads(
         lambda name: examine(listing.root, entries[name], options.max_photo_size, scale_factor),
         split.train + split.held_out,
         "Checking photos",
     )
     notes += _remarks(findings, options)
-    train = [found for found in findings[: len(split.train)] if not found.fully_masked]
-    held_out = [found for found in findings[len(split.train) :] if not found.fully_masked]
+    train = [found.photo for found in findings[: len(split.train)] if not found.fully_masked]
+    held_out = [found.photo for found in findings[len(split.train) :] if not found.fully_masked]
     if not train:
         mask = listing.root / str(findings[0].photo.mask)
         raise Refusal(f"The masks hide every training photo: {mask} is all black. Make the pixels to use white.")
+    restricted = options.train_views is not None or options.train_photos
+    may_use_points = not restricted or len(train) == len(entries) + len(listing.missing)
 
-    poses = np.array([found.photo.camera_to_world for found in train])
-    transform, scale = (np.eye(4)[:3], 1.0) if listing.keep_coordinates else normalisation(poses)
+    verdict = None
+    if options.check_geometry and not listing.posed_here:
+        verdict = check_cameras(listing, train, held_out)
+        train, held_out = verdict.train, verdict.held_out
+    poses = np.array([photo.camera_to_world for photo in train])
+    transform, scale = (np.eye(4)[:3], 1.0) if listing.keep_coordinates else normalisation(poses, listing.orientation)
 
-    def in_scene(found: Finding) -> Photo:
-        return replace(found.photo, camera_to_world=moved_pose(found.photo.camera_to_world, transform, scale))
+    def in_scene(photos: list[Photo]) -> list[Photo]:
+        return [replace(one, camera_to_world=moved_pose(one.camera_to_world, transform, scale)) for one in photos]
 
     capture = Capture(
         listing.root,
         root_as_typed,
         listing.layout,
-        [in_scene(found) for found in train],
-        [in_scene(found) for found in held_out],
-        compose(transform, listing.applied_transform),
+        in_scene(train),
+        in_scene(held_out),
+        compose(transform / [1, 1, 1, listing.applied_scale], listing.applied_transform),
         scale * listing.applied_scale,
-        has_alpha=any(found.transparent for found in train),
+        has_alpha=any(found.transparent and not found.fully_masked for found in findings[: len(split.train)]),
+        digests={name: digest for found in findings for name, digest in found.digests.items()},
         notes=notes,
     )
-    restricted = options.train_views is not None or options.train_photos
-    if listing.read_cloud and restricted and len(train) < len(entries) + len(listing.missing):
+    if listing.read_cloud and not may_use_points:
         notes.append("The data set's points are not used: they may come from photos that this run must not see.")
     elif listing.read_cloud:
-        xyz, rgb = moved_cloud(listing.read_cloud, transform, scale)
-        capture.points = clean_points(xyz, rgb, moved_points(poses[:, :, 3], transform, scale), notes)
+        hidden = in_scene([found.photo for found in findings if found.fully_masked])
+        capture.points = usable_points(capture, moved_cloud(listing.read_cloud, transform, scale), hidden, verdict)
     notes += _gaps(capture.train)
     return capture
+
+
+def _attach_companions(listing: Listing, options: CaptureOptions) -> None:
+    with refusing(listing.root, "Check the folder and its permissions."):
+        attach_masks(listing)
+        if options.depth_folder is not None:
+            attach_depth_maps(listing, options.depth_folder)
+    if not options.reads_depth() and any(entry.depth for entry in listing.entries):
+        listing.notes.append("The depth maps are not read, as this method has no use for them.")
+        for entry in listing.entries:
+            entry.depth = None
 
 
 def _check_presence(listing: Listing) -> None:

@@ -29,7 +29,7 @@ class Pinhole:
 
 @dataclass(frozen=True)
 class Lens:
-    """A real camera: a pinhole, and the distortion of one of COLMAP's camera models."""
+    """A real camera: a pinhole, and the distortion of one of COLMAP's camera models or of Brown's."""
 
     pinhole: Pinhole
     model: str = "PINHOLE"
@@ -51,6 +51,10 @@ class Photo:
     """The camera of the pixels in the file. None means the same as `camera`."""
     apply_exif: bool = False
     """Whether the pose is for the photo turned as its EXIF tag says, rather than as stored."""
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in (self.name, self.mask, self.depth) if name is not None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +81,8 @@ class Capture:
     """The data set's points, if it has enough and they may be used. They are not recorded with a run."""
     groups: dict[str, str] = field(default_factory=dict)
     """Each photo's group by its name, for methods that group them."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each photo, mask and depth map by its name. Runs of version 0.1.0 have none."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told about how the folder was read."""
 

@@ -2,11 +2,29 @@
 
 import numpy as np
 
-from splatbase.capture.capture import Points
+from splatbase.capture.capture import Capture, Photo, Points
+from splatbase.capture.geometry.cameras import Verdict
+from splatbase.capture.geometry.points import why_unfit, without_masked
+from splatbase.capture.listing import Cloud
 from splatbase.capture.wording import counted
 
 MIN_POINTS = 16
 OUTLIER_FACTOR = 30  # times the radius that holds the cameras and nine tenths of the points
+
+
+def usable_points(capture: Capture, cloud: Cloud, hidden: list[Photo], verdict: Verdict | None) -> Points | None:
+    """`hidden` are photos that are masked whole. Without a `verdict` on the cameras, the points' place is trusted."""
+    notes, photos = capture.notes, capture.train + capture.held_out + hidden
+    points = clean_points(*cloud, np.array([photo.camera_to_world[:, 3] for photo in capture.train]), notes)
+    if points and verdict and (cause := why_unfit(capture.root, points, capture.train, verdict.matches)):
+        notes.append(f"The data set's points are not used, as {cause}. Their coordinates may not be the poses'.")
+        return None
+    if points is None or not any(photo.mask for photo in photos):
+        return points
+    unmasked = without_masked(capture.root, points, photos)
+    if dropped := len(points.xyz) - len(unmasked.xyz):
+        notes.append(f"Dropped {counted(dropped, 'point')} that the masks cover or that no photo shows.")
+    return unmasked if len(unmasked.xyz) >= MIN_POINTS else None
 
 
 def clean_points(xyz: np.ndarray, rgb: np.ndarray, camera_positions: np.ndarray, notes: list[str]) -> Points | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -60,7 +61,17 @@ def read_mask(path: Path, apply_exif: bool) -> np.ndarray:
             levels = np.maximum.reduce([colours[..., channel] for channel in range(3)])
             if colours.shape[2] == 4:
                 levels = np.minimum(levels, colours[..., 3])
-        return levels > (127 if stored.format == "JPEG" else 0)  # a JPEG's black is noisy
+        return levels > 127 if stored.format in ("JPEG", "MPO") else _not_black(levels)
+
+
+def _not_black(levels: np.ndarray) -> np.ndarray:
+    """Beside white, what is nearly black or a speck of dark grey is noise from lossy saving, now or earlier."""
+    white = int(levels.max())
+    if white <= 127:  # labels
+        return levels > 0
+    bright = levels > white // 2
+    grey = ((levels > white // 8) & ~bright).view(np.uint8)
+    return bright | (cv2.morphologyEx(grey, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)) > 0)
 
 
 def read_depth(path: Path) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from splatbase.capture.capture import Photo
 from splatbase.capture.decode import exif_orientation, opened, read_depth
+from splatbase.capture.digests import digest
 from splatbase.capture.framing import frame
 from splatbase.capture.limits import MIN_SIDE
 from splatbase.capture.listing import Entry
@@ -23,6 +24,7 @@ class Finding:
     over_size_limit: bool
     rotation_in_doubt: bool
     """Whether the photo has an EXIF rotation that its shape neither confirms nor rules out."""
+    digests: dict[str, str]
 
 
 def examine(root: Path, entry: Entry, max_side: int, scale_factor: float) -> Finding:
@@ -56,6 +58,7 @@ def examine(root: Path, entry: Entry, max_side: int, scale_factor: float) -> Fin
         fully_masked=mask is not None and not mask.any(),
         over_size_limit=max(size) * scale_factor > max_side,
         rotation_in_doubt=orientation != 1 and not apply_exif and fits_turned,
+        digests={name: digest(root / name) for name in photo.files},
     )
 
 

@@ -37,7 +37,7 @@ def reduced_copies(root: Path, folder: str) -> list[str]:
     return [match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1]))]
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     # macOS and Linux compose accents differently, and Windows ignores case.
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -91,7 +91,7 @@ class Finder:
         alike = self._contents(folder).get(self._key(wanted), [])
         if wanted in alike:
             return wanted
-        matches = [name for name in alike if _folded(name) == _folded(wanted)]
+        matches = [name for name in alike if folded(name) == folded(wanted)]
         if is_file and not matches:
             matches = [name for name in alike if (folder / name).is_file()]
         if len(matches) > 1:
@@ -107,4 +107,4 @@ class Finder:
         return self._folders[folder]
 
     def _key(self, name: str) -> str:
-        return _folded(_stem(name, self._suffixes))
+        return folded(_stem(name, self._suffixes))

@@ -1,4 +1,4 @@
-"""COLMAP's camera models, through pycolmap."""
+"""COLMAP's camera models, through pycolmap, and the one that it lacks."""
 
 from collections.abc import Sequence
 from dataclasses import astuple
@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from splatbase.capture.capture import Lens, Pinhole
+
+BROWN = "BROWN"
+"""Of nerfstudio, Metashape and RealityCapture: k1 to k4 multiply r² to r⁸, and p1 and p2 are OpenCV's."""
 
 
 @cache
@@ -57,13 +60,16 @@ def is_ideal(lens: Lens) -> bool:
 
 def distort(lens: Lens, rays: np.ndarray) -> np.ndarray:
     """The pixels [N, 2] that see the rays (x, y, 1), given as [N, 2] in OpenCV axes."""
+    if lens.model == BROWN:
+        return to_pixels(lens.pinhole, _brown(lens.distortion, rays))
     bent = _unit_camera(lens).img_from_cam(np.column_stack([rays, np.ones(len(rays))]))
     return to_pixels(lens.pinhole, bent)
 
 
 def undistort(lens: Lens, pixels: np.ndarray) -> np.ndarray:
     """The inverse of `distort`; NaN for a pixel that no forward ray reaches."""
-    rays = _unit_camera(lens).cam_from_img(to_rays(lens.pinhole, pixels))
+    bent = to_rays(lens.pinhole, pixels)
+    rays = _unbend_brown(lens.distortion, bent) if lens.model == BROWN else _unit_camera(lens).cam_from_img(bent)
     exact = np.abs(distort(lens, rays) - pixels).max(axis=1, keepdims=True) < 0.01
     return np.where(exact, rays, np.nan)
 
@@ -74,6 +80,25 @@ def to_rays(pinhole: Pinhole, pixels: np.ndarray) -> np.ndarray:
 
 def to_pixels(pinhole: Pinhole, rays: np.ndarray) -> np.ndarray:
     return rays * (pinhole.fx, pinhole.fy) + (pinhole.cx, pinhole.cy)
+
+
+def _brown(coefficients: Sequence[float], rays: np.ndarray) -> np.ndarray:
+    k1, k2, k3, k4, p1, p2 = coefficients
+    squared, tangential = np.square(rays).sum(axis=1, keepdims=True), np.array([p2, p1])
+    radial = np.polyval([k4, k3, k2, k1, 1], squared)
+    return rays * (radial + 2 * rays @ tangential[:, None]) + squared * tangential
+
+
+@np.errstate(all="ignore")  # rays that diverge are found out by the caller
+def _unbend_brown(coefficients: Sequence[float], bent: np.ndarray) -> np.ndarray:
+    """Newton's method, with the steeper of the slopes along and across the radius."""
+    k1, k2, k3, k4, _, _ = coefficients
+    rays = bent.copy()
+    for _ in range(100):
+        squared = np.square(rays).sum(axis=1, keepdims=True)
+        slopes = [np.polyval(terms, squared) for terms in ([9 * k4, 7 * k3, 5 * k2, 3 * k1, 1], [k4, k3, k2, k1, 1])]
+        rays -= (_brown(coefficients, rays) - bent) / np.maximum(*slopes)
+    return rays
 
 
 def _unit_camera(lens: Lens) -> Any:

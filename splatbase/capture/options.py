@@ -21,3 +21,8 @@ class CaptureOptions:
     depth_folder: Path | None = None
     """A folder of depth maps (16-bit PNG or .npy) named like the photos. By default, transforms.json's
     depth_file_path."""
+    check_geometry: bool = True
+    """Whether poses and points are checked against the photos, and mended or left out if they do not fit."""
+
+    def reads_depth(self) -> bool:
+        return True

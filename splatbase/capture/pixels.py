@@ -8,6 +8,7 @@ import numpy as np
 
 from splatbase.capture.capture import Lens, Photo
 from splatbase.capture.decode import read_depth, read_mask, read_photo
+from splatbase.capture.lens import is_ideal
 from splatbase.capture.resample import resample
 from splatbase.capture.shapes import check_covers, same_shape
 from splatbase.capture.wording import dimensions
@@ -17,13 +18,17 @@ from splatbase.errors import Refusal
 @dataclass(frozen=True, eq=False)
 class Pixels:
     image: np.ndarray
-    """uint8 [H, W, 3], or [H, W, 4] with straight alpha if the photo is partly transparent."""
+    """uint8 [H, W, 3], or [H, W, 4] with straight alpha if the photo is partly transparent. Black where masked."""
     mask: np.ndarray | None
     """bool [H, W]; True where the pixel is used."""
 
 
 def load_pixels(root: Path, photo: Photo) -> Pixels:
-    return Pixels(_load_image(root, photo), load_mask(root, photo))
+    image, mask = _load_image(root, photo), load_mask(root, photo)
+    if mask is not None:  # here, so that no picture that is shown or saved can hold what was masked
+        image = cv2.bitwise_and(image, image, mask=mask.view(np.uint8))
+        image[..., 3:][~mask] = 255
+    return Pixels(image, mask)
 
 
 def load_mask(root: Path, photo: Photo) -> np.ndarray | None:
@@ -31,7 +36,9 @@ def load_mask(root: Path, photo: Photo) -> np.ndarray | None:
         return None
     mask = read_mask(root / photo.mask, photo.apply_exif)
     check_covers(mask, root / photo.mask, photo.name, _lens(photo).pinhole.size)
-    return resample(mask * np.uint8(255), _lens(photo), photo.camera, cv2.INTER_LINEAR) > 127
+    # A pixel that blends masked ones in is masked too. Undistortion's cubic filter reaches one pixel farther.
+    used = resample(mask * np.uint8(255), _lens(photo), photo.camera, cv2.INTER_LINEAR)
+    return (used if is_ideal(_lens(photo)) else cv2.erode(used, None)) >= 254
 
 
 def load_depth(root: Path, photo: Photo) -> np.ndarray | None:

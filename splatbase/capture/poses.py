@@ -33,9 +33,33 @@ def usable_entries(listing: Listing, notes: list[str]) -> dict[str, Entry]:
     return entries
 
 
-def normalisation(poses: np.ndarray) -> tuple[np.ndarray, float]:
-    """The [3, 4] transform and the scale that turn the mean up to +z and fit the cameras into ±1 about the origin."""
-    up = poses[:, :, 1].mean(axis=0)
+def _mean_up(poses: np.ndarray) -> np.ndarray:
+    return poses[:, :, 1].mean(axis=0)
+
+
+def vertical(poses: np.ndarray) -> np.ndarray:
+    """Cameras are seldom rolled, so up is across their right axes. If those all agree, it is their own mean up."""
+    rights = poses[:, :, 0]
+    return np.linalg.solve(rights.T @ rights / len(poses) + 0.003 * np.eye(3), _mean_up(poses))
+
+
+def _across_the_path(poses: np.ndarray) -> np.ndarray:
+    offsets = poses[:, :, 3] - poses[:, :, 3].mean(axis=0)
+    normal = np.linalg.eigh(offsets.T @ offsets)[1][:, 0]
+    return normal if normal @ _mean_up(poses) >= 0 else -normal
+
+
+ORIENTATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "up": _mean_up,
+    "vertical": vertical,
+    "pca": _across_the_path,
+    "none": lambda poses: np.array([0.0, 0, 1]),
+}
+
+
+def normalisation(poses: np.ndarray, orientation: str = "up") -> tuple[np.ndarray, float]:
+    """The [3, 4] transform and the scale that turn up to +z and fit the cameras into ±1 about the origin."""
+    up = ORIENTATIONS[orientation](poses)
     # Cameras that look straight down from opposite headings have no mean up.
     rotation = Rotation.align_vectors([0, 0, 1], up)[0].as_matrix() if np.linalg.norm(up) > 1e-6 else np.eye(3)
     positions = poses[:, :, 3]

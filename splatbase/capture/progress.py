@@ -1,5 +1,7 @@
 """Progress for the steps that take a while."""
 
+import io
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from os import cpu_count
@@ -17,6 +19,8 @@ QUICK_COUNT = 100
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
     """`work` on every item, in order. The first failure cancels the rest."""
+    if len(items) < 2:
+        return list(map(work, items))
     console = Console(stderr=True)
     quiet = len(items) <= QUICK_COUNT or not console.is_terminal
     pool = ThreadPoolExecutor(min(MAX_THREADS, cpu_count() or 1))
@@ -25,6 +29,12 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], descriptio
         return list(results if quiet else track(results, description, len(items), console=console, transient=True))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def print_any_name() -> None:
+    """From now on, a file name that is not UTF-8 is printed with escapes, by Nerfstudio too."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def announce(step: str) -> None:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from splatbase.capture.assemble import assemble
 from splatbase.capture.capture import Capture
-from splatbase.capture.companions import attach_masks
 from splatbase.capture.layouts.recognise import list_photos
 from splatbase.capture.limits import check_options
 from splatbase.capture.options import CaptureOptions
@@ -16,5 +15,4 @@ def read_capture(data: Path, options: CaptureOptions, scale_factor: float = 1.0)
     check_options(options, scale_factor)
     with refusing(data, "Check the folder and its permissions."):
         listing = list_photos(data)
-        attach_masks(listing)
     return assemble(listing, data.parent if data.is_file() else data, options, scale_factor)

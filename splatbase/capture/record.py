@@ -16,6 +16,7 @@ from splatbase.capture.wording import refusing
 from splatbase.errors import Refusal
 
 FORMAT_VERSION = 1
+RECORD = "capture.json"
 
 
 def save_record(capture: Capture, path: Path) -> None:
@@ -29,6 +30,7 @@ def save_record(capture: Capture, path: Path) -> None:
         "scale": capture.scale,
         "has_alpha": capture.has_alpha,
         "groups": capture.groups,
+        "digests": capture.digests,
         "notes": capture.notes,
         "train": [_photo_to_json(photo) for photo in capture.train],
         "held_out": [_photo_to_json(photo) for photo in capture.held_out],
@@ -57,6 +59,7 @@ def load_record(path: Path, data: Path | None = None) -> Capture:
             record["scale"],
             has_alpha=record["has_alpha"],
             groups=record["groups"],
+            digests=record.get("digests", {}),
             notes=record["notes"],
         )
 

@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 import torch
-from gsplat.strategy import ops
 
 from splatbase.capture.pixels import Pixels
 from splatbase.capture.seeding import neighbours
@@ -34,11 +33,9 @@ def add_backdrop(model: SplatModel) -> int:
     distances = np.linalg.norm(model.means.cpu().numpy() - centre, axis=1)
     depth = np.median(np.concatenate([depths.ravel() for _, depths in views]))
     radius = 1.2 * max(np.quantile(distances, 0.999), SKY_DISTANCE * depth)
-    parts = (model.gauss_params, model.optimizers, model.strategy_state)
-    if (excess := model.num_points + count - model.config.max_gaussians) > 0:
-        faintest = model.opacities[:, 0].topk(excess, largest=False).indices
-        ops.remove(*parts, torch.zeros_like(model.opacities[:, 0], dtype=torch.bool).index_fill_(0, faintest, True))
-    append(*parts, parameters_of(backdrop(views, centre, radius, count), model.config.sh_degree))
+    model.keep_at_most(model.config.max_gaussians - count, model.optimizers)
+    added = parameters_of(backdrop(views, centre, radius, count), model.config.sh_degree)
+    append(model.gauss_params, model.optimizers, model.strategy_state, added)
     return count
 
 

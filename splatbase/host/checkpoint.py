@@ -61,7 +61,9 @@ def write_checkpoint(folder: Path, state: dict[str, Any], keep_others: bool) -> 
             torch.save({"format_version": FORMAT_VERSION, **state}, file)
     except (OSError, RuntimeError) as error:
         cause = error.__context__ if isinstance(error.__context__, OSError) else error
-        raise Refusal(f"The checkpoint {path} could not be written ({cause}). Earlier ones are intact.") from error
+        earlier = checkpoints_in(folder)
+        kept = f"That of step {max(earlier):,} is intact." if earlier else "There is no earlier one."
+        raise Refusal(f"The checkpoint {path} could not be written ({cause}). {kept}") from error
     for step, other in checkpoints_in(folder).items():
         if step < state["step"] and not keep_others:
             other.unlink()

@@ -1,9 +1,10 @@
 """Nerfstudio's datamanager on a recorded capture."""
 
+import math
 import random
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from nerfstudio.cameras.cameras import Cameras
@@ -21,9 +22,12 @@ from splatbase.capture.seeding import Seeding
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.epochs import Epochs
 from splatbase.errors import Refusal
-from splatbase.host.flags import FROM_ONE, FROM_ZERO, check_ranges
+from splatbase.host.flags import FROM_ONE, FROM_ZERO, Idle, Stored, check_ranges, idle
 from splatbase.host.photos import Batch, BudgetedCache, PhotoDataset, Photos
 from splatbase.host.stock_parser import read_with_parser
+from splatbase.memory import free_memory
+
+_GPU_SHARE, _HOST_SHARE = 1 / 4, 1 / 3
 
 
 @dataclass
@@ -38,19 +42,34 @@ _Recognise = Annotated[RecogniseFolder, subcommand("auto-data", prefix_name=Fals
 
 
 @dataclass
-class SplatDatamanagerConfig(FullImageDatamanagerConfig, CaptureOptions):
+class SplatDatamanagerConfig(FullImageDatamanagerConfig, CaptureOptions, Stored):
     _target: type = field(default_factory=lambda: SplatDatamanager)
     dataparser: OmitSubcommandPrefixes[_Recognise | DataParserUnion] = field(default_factory=RecogniseFolder)
     cache_images_type: Suppress[Literal["uint8", "float32"]] = "uint8"
     seeding: Seeding = "auto"
     """Where the first Gaussians come from: stereo between the training photos, the data set's points, or random
     places inside what the cameras see."""
-    image_cache_gb: float = 4.0
-    """The most memory that decoded photos may take. The rest are read again, ahead of their turn."""
+    image_cache_gb: float | None = None
+    """The most memory that decoded photos may take. They never take more than a quarter of the GPU's free memory,
+    and by default go on into a third of the host's. The rest are read again, ahead of their turn."""
     seed: Suppress[int] = 42
     """The machine's seed."""
     record: Suppress[Path | None] = None
     """Where the run keeps its capture."""
+
+    added_later: ClassVar = {"check_geometry": False}
+    settled_at_start: ClassVar[tuple[str, ...]] = (
+        *(option.name for option in fields(CaptureOptions)),
+        *("dataparser", "camera_res_scale_factor", "seeding"),
+    )
+
+    def idle_flags(self) -> dict[str, Idle]:
+        of_rays = ["eval_num_images_to_sample_from", "eval_num_times_to_repeat_images", "eval_image_indices"]
+        return (
+            idle(True, "hold-out-every and held-out-photos choose the photos to score", *of_rays)
+            | idle(True, "cache-images says where photos and masks are kept", "images_on_gpu", "masks_on_gpu")
+            | idle(self.train_cameras_sampling_strategy != "fps", "the sampling strategy is not fps", "fps_reset_every")
+        )
 
     def check(self) -> None:
         ranges = {"image_cache_gb": FROM_ZERO, "max_thread_workers": FROM_ONE, "fps_reset_every": FROM_ONE}
@@ -92,10 +111,11 @@ class SplatDatamanager(FullImageDatamanager):
                 capture, train=_reduced(capture.train, factor), held_out=_reduced(capture.held_out, factor)
             )
 
-        self._cache: BudgetedCache[str, Batch] = BudgetedCache(config.image_cache_gb * 1e9)
-        storage = (self._cache, device if config.cache_images == "gpu" else "cpu", config.max_thread_workers)
-        self.train_photos = Photos(capture, capture.train, *storage)
-        self.held_out_photos = Photos(capture, capture.held_out, *storage)
+        self._cache: BudgetedCache[str, Batch] = BudgetedCache(self._cache_budgets(torch.device(device)))
+        self.train_photos, self.held_out_photos = (
+            Photos(capture, self._as_read(photos), self._cache, config.max_thread_workers)
+            for photos in (capture.train, capture.held_out)
+        )
         self.train_dataset = PhotoDataset(capture, self.train_photos)
         self.eval_dataset = PhotoDataset(capture, self.held_out_photos)
         self.train_dataparser_outputs = self.train_dataset._dataparser_outputs
@@ -103,6 +123,16 @@ class SplatDatamanager(FullImageDatamanager):
         self._order = Epochs(self.sample_train_cameras)
         self._evaluations = 0
         DataManager.__init__(self)
+
+    def _cache_budgets(self, device: torch.device) -> dict[torch.device, float]:
+        host, gigabytes = torch.device("cpu"), self.config.image_cache_gb
+        limit = math.inf if gigabytes is None else gigabytes * 1e9
+        on_gpu = device != host and self.config.cache_images == "gpu"
+        budgets = {device: min(_GPU_SHARE * free_memory(device), limit)} if on_gpu else {}
+        return budgets | {host: _HOST_SHARE * free_memory(host) if gigabytes is None else limit - sum(budgets.values())}
+
+    def _as_read(self, photos: list[Photo]) -> list[Photo]:
+        return photos if self.config.reads_depth() else [replace(photo, depth=None) for photo in photos]
 
     def seeded_generator(self, purpose: str) -> random.Random:
         return random.Random(f"{self.config.seed} {self.config.train_cameras_sampling_seed} {purpose}")

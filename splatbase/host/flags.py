@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, ClassVar, NamedTuple
 
 from splatbase.errors import Refusal
 
@@ -40,6 +41,18 @@ class Run:
         return photo_scale(self.pixels, self.photos)
 
 
+class Stored:
+    """A config that runs keep in their config.yml."""
+
+    added_later: ClassVar[dict[str, Any]] = {}
+    """Of the class's own fields that some stored runs lack, the values that those runs were trained with."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for kind in type(self).__mro__:
+            vars(self).update(vars(kind).get("added_later", {}))
+        vars(self).update(state)
+
+
 class Range(NamedTuple):
     low: float = 0
     high: float = math.inf
@@ -65,6 +78,23 @@ def check_ranges(config: Any, prefix: str, ranges: Mapping[str, Range]) -> None:
         value = getattr(config, name)
         if value is not None and not allowed.admits(value):
             raise Refusal(f"--{prefix}{name} is {value}, but must be {allowed}.".replace("_", "-"))
+
+
+class Idle(NamedTuple):
+    """Why a flag would change nothing."""
+
+    reason: str
+    switch: str | None = None
+    """The field that has turned its feature off."""
+
+
+def idle(condition: bool, reason: str, *fields: str) -> dict[str, Idle]:
+    return dict.fromkeys(fields, Idle(reason)) if condition else {}
+
+
+def switched_off(config: Any, switch: str, is_off: bool, *fields: str) -> dict[str, Idle]:
+    reason = f"{switch.replace('_', '-')} is {attrgetter(switch)(config)}"
+    return dict.fromkeys(fields, Idle(reason, switch)) if is_off else {}
 
 
 def fill_unset(config: Any, defaults: Mapping[str, Any]) -> None:

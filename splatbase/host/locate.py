@@ -1,17 +1,19 @@
-"""Where the config.yml that is being loaded lies."""
+"""What Nerfstudio's commands keep to themselves while they load a config.yml, read from their frames."""
 
 import inspect
 from pathlib import Path
+from typing import Any
+
+_LOADERS = [("nerfstudio.utils.eval_utils", "eval_setup"), ("splatbase.host.stored", "read_config")]
 
 
-def config_being_loaded() -> Path | None:
-    """Nerfstudio hands YAML the file's text and keeps its path to itself, so the path is read from its frames."""
+def config_being_loaded() -> tuple[Path | None, Any]:
+    """The file's path and, under `ns-train --load-config`, the config that the command line gave."""
     frame = inspect.currentframe()
     while frame is not None:
-        caller = (frame.f_globals.get("__name__"), frame.f_code.co_name)
-        if caller == ("nerfstudio.utils.eval_utils", "eval_setup"):
-            return Path(frame.f_locals["config_path"])
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) in _LOADERS:
+            return Path(frame.f_locals["config_path"]), None
         if frame.f_code.co_name == "main" and frame.f_code.co_filename.endswith(str(Path("scripts/train.py"))):
-            return frame.f_locals["config"].load_config
+            return frame.f_locals["config"].load_config, frame.f_locals["config"]
         frame = frame.f_back
-    return None
+    return None, None

@@ -4,8 +4,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import torch
 from nerfstudio.utils.rich_utils import CONSOLE
 
+from splatbase.capture.progress import print_any_name
 from splatbase.errors import Refusal
 
 
@@ -17,10 +19,16 @@ def say(text: str, style: str | None = None) -> None:
 @contextmanager
 def refusals_end_the_command() -> Iterator[None]:
     """Nerfstudio's commands catch nothing, so each hook that they call turns a refusal into a message and an exit."""
+    print_any_name()
     try:
         yield
     except Refusal as refusal:
         raise SystemExit(f"Error: {refusal}") from None
+    except torch.cuda.OutOfMemoryError:
+        raise SystemExit(
+            "Error: The GPU ran out of memory. Close other programs that use it, or train with a lower "
+            "--pipeline.model.max-gaussians or --pipeline.datamanager.max-photo-size."
+        ) from None
     except KeyboardInterrupt:  # ns-train would print a traceback and report success
         raise SystemExit(130) from None
 

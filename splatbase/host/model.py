@@ -3,6 +3,7 @@
 import math
 import sys
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -15,17 +16,18 @@ from torch import Tensor
 
 from splatbase import metrics
 from splatbase.capture.seeding.seeds import Seeds
-from splatbase.densify import Densifier
+from splatbase.densify import Densifier, Optimizers, remove_faintest
 from splatbase.host import scoring
 from splatbase.host.flags import STOCK_STEPS, Run, fill_unset
 from splatbase.host.initial import initial_parameters
+from splatbase.host.messages import refusals_end_the_command
 from splatbase.host.photos import Batch, BudgetedCache, Photos, reduce_batch
 from splatbase.loss import photometric_loss
 from splatbase.render import Gaussians, Image, Splats, View, project
 
 _VISER_GREY = (0.1490, 0.1647, 0.2157)
 _DECAY_INTERVAL = 10
-_TARGET_CACHE_BYTES = 2**29
+_TARGETS_SHARE = 0.08  # of the free memory
 
 
 class SplatModel(SplatfactoModel):
@@ -56,7 +58,6 @@ class SplatModel(SplatfactoModel):
         self.strategy_state = self.strategy.initialize_state()
         self._rendered: tuple[Splats, Image] | None = None
         self._views: dict[tuple[int, int], View] = {}
-        self._targets: BudgetedCache[int, Batch] = BudgetedCache(_TARGET_CACHE_BYTES)
         self._targets_factor = 0
 
     def plant(self, seeds: Seeds) -> None:
@@ -157,6 +158,7 @@ class SplatModel(SplatfactoModel):
         """Which Gaussians lie in the crop box, if there is one."""
         return None if self.crop_box is None else self.crop_box.within(self.means).reshape(-1)
 
+    @refusals_end_the_command()  # ns-render first meets the device here
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:
         # The viewer interrupts a render by raising from a trace function on any line, which could leave a lock held.
         tracer = sys.gettrace()
@@ -185,6 +187,10 @@ class SplatModel(SplatfactoModel):
         return torch.cat([colour.clamp(0, 1), alpha], dim=-1)
 
     # The loss
+
+    @cached_property
+    def _targets(self) -> BudgetedCache[int, Batch]:
+        return BudgetedCache.taking(_TARGETS_SHARE, self.device)
 
     def target(self, batch: Batch) -> Batch:
         """The batch's pictures as floats on the device, at the current resolution."""
@@ -257,6 +263,16 @@ class SplatModel(SplatfactoModel):
         if self.config.opacity_decay and step % _DECAY_INTERVAL == 0 and step + _DECAY_INTERVAL < self.total_steps:
             factor = math.exp(-self.config.opacity_decay * self.pace() * _DECAY_INTERVAL / self.total_steps)
             self.opacities.copy_(torch.logit(self.opacities.sigmoid() * factor, eps=1e-6))
+
+    def keep_at_most(self, count: int, optimizers: Optimizers) -> None:
+        if self.num_points > count:
+            remove_faintest(self.gauss_params, optimizers, self.strategy_state, self.num_points - count)
+
+    def abandon_step(self) -> None:
+        """Lets go of what a failed step holds."""
+        self._rendered = None
+        self._targets.clear()
+        self.zero_grad()
 
     def pace(self) -> float:
         """The opacities' learning rate over their first. The decay keeps in step with it, or they would all fade."""

@@ -1,17 +1,32 @@
 """The flags that both methods' models share."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from nerfstudio.models.splatfacto import SplatfactoModelConfig
 
+from splatbase.capture.capture import Capture
 from splatbase.errors import Refusal
-from splatbase.host.flags import FRACTION, FROM_ONE, FROM_ZERO, THRESHOLD, Range, Run, check_ranges
+from splatbase.host.flags import (
+    FRACTION,
+    FROM_ONE,
+    FROM_ZERO,
+    THRESHOLD,
+    Idle,
+    Range,
+    Run,
+    Stored,
+    check_ranges,
+    idle,
+    switched_off,
+)
 from splatbase.render import MAX_SH_DEGREE
 from splatbase.render.types import NEAR_PLANE
 
 GAUSSIAN_LIMIT = 50_000_000
 _NEAR_SHARE = 0.02
+_SCREEN_SIZES = ("split_screen_size", "cull_screen_size")
 
 
 def gaussian_budget(run: Run, pixels_each: float) -> int:
@@ -19,7 +34,7 @@ def gaussian_budget(run: Run, pixels_each: float) -> int:
 
 
 @dataclass
-class SplatModelConfig(SplatfactoModelConfig):
+class SplatModelConfig(SplatfactoModelConfig, Stored):
     """Splatfacto's flags. Those that default to None are set from the run's length and the scene's depth."""
 
     _target: type = field(default_factory=lambda: NotImplemented)
@@ -34,7 +49,11 @@ class SplatModelConfig(SplatfactoModelConfig):
     stop_split_at: int | None = None  # type: ignore[assignment]
     """The step at which densification ends. Stretches with the run."""
     stop_screen_size_at: int | None = None  # type: ignore[assignment]
-    """The step at which splitting and culling by size on screen end. Stretches with the run."""
+    """The step at which splitting and culling by size on screen end. They are off unless one of these three is set."""
+    split_screen_size: float | None = None  # type: ignore[assignment]
+    """Gaussians whose radius is more than this share of a photo's longer side are split."""
+    cull_screen_size: float | None = None  # type: ignore[assignment]
+    """Gaussians whose radius is more than this share of a photo's longer side are removed."""
     reset_alpha_every: int = 0
     """Densifications between resets of the opacities; 0 never resets them."""
     split_lengthwise: bool = True
@@ -54,10 +73,18 @@ class SplatModelConfig(SplatfactoModelConfig):
     lpips_net: Literal["alex", "vgg", "none"] = "alex"
     """The network behind ns-eval's LPIPS. vgg also gives the sparse-view papers' lpips_vgg and avge."""
 
+    added_later: ClassVar = {"split_lengthwise": False, "near_plane": NEAR_PLANE}
+    settled_at_start: ClassVar[tuple[str, ...]] = (
+        *("random_init", "num_random", "random_scale"),
+        *("sh_degree", "use_bilateral_grid", "grid_shape", "camera_optimizer.mode"),
+    )
+
     def defaults(self, run: Run) -> dict[str, Any]:
         """Values for the fields that are None."""
-        return {
-            "stop_screen_size_at": 0,
+        sizes = {name: getattr(SplatfactoModelConfig, name) for name in _SCREEN_SIZES}
+        is_sized = any(getattr(self, name) is not None for name in sizes)
+        return (dict.fromkeys(sizes, math.inf) if is_sized and not self.stop_screen_size_at else sizes) | {
+            "stop_screen_size_at": run.steps if is_sized else 0,
             # Very large Gaussians stand in for the sky and for what the photos leave open.
             "cull_scale_thresh": 5 * run.scene_depth,
             # The cameras span about 2 in any capture, so on a long street gsplat's plane would lie metres away.
@@ -78,6 +105,24 @@ class SplatModelConfig(SplatfactoModelConfig):
             **dict.fromkeys(["random_scale", "near_plane"], Range(1e-9)),
             "n_split_samples": Range(2, 2, high_included=True),
         }
+
+    def idle_flags(self) -> dict[str, Idle]:
+        """The fields that change nothing, given the others, and why."""
+        penalties = ["camera_optimizer.trans_l2_penalty", "camera_optimizer.rot_l2_penalty"]
+        of_rays = ["enable_collider", "collider_params", "loss_coefficients", "eval_num_rays_per_chunk", "prompt"]
+        return (
+            idle(True, "it is for other kinds of model", *of_rays)
+            | idle(self.stop_screen_size_at == 0, "stop-screen-size-at is 0", *_SCREEN_SIZES)
+            | switched_off(self, "split_lengthwise", self.split_lengthwise, "densify_size_thresh")
+            | switched_off(self, "use_scale_regularization", not self.use_scale_regularization, "max_gauss_ratio")
+            | switched_off(self, "use_bilateral_grid", not self.use_bilateral_grid, "grid_shape")
+            | switched_off(self, "random_init", not self.random_init, "random_scale")
+            | switched_off(self, "camera_optimizer.mode", self.camera_optimizer.mode == "off", *penalties)
+        )
+
+    def wanting(self, capture: Capture, has_surfaces: bool) -> dict[str, Idle]:
+        """The fields that need something that this capture or its seeds lack, and what."""
+        return {}
 
     def check(self) -> None:
         if not 0 <= self.sh_degree <= MAX_SH_DEGREE:

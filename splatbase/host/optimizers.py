@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from nerfstudio.engine.optimizers import AdamOptimizerConfig
+from nerfstudio.engine.optimizers import AdamOptimizerConfig, Optimizers
 from nerfstudio.engine.schedulers import ExponentialDecayScheduler, ExponentialDecaySchedulerConfig
 from torch.optim.lr_scheduler import LambdaLR
 
@@ -61,6 +61,16 @@ def optimizer_groups(betas: tuple[float, float] = (0.9, 0.999), **rates: float |
         "camera_opt": group(1e-4, DecayConfig(lr_final=5e-7, lr_pre_warmup=0)),
         "bilateral_grid": group(2e-3, DecayConfig(lr_final=1e-4, lr_pre_warmup=0)),
     }
+
+
+def restore_optimizers(optimizers: Optimizers, states: dict[str, Any], scheduled_steps: int) -> None:
+    """Takes the moments from a checkpoint. The rates and their schedules stay those of this run's flags."""
+    for name, optimizer in optimizers.optimizers.items():
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": states[name]["state"]})
+        if scheduler := optimizers.schedulers.get(name):
+            scheduler.last_epoch = scheduled_steps
+            scheduler._last_lr = [scheduler.base_lrs[0] * scheduler.lr_lambdas[0](scheduled_steps)]
+            optimizer.param_groups[0]["lr"] = scheduler._last_lr[0]
 
 
 def fill_optimizers(groups: OptimizerGroups, run: Run, rates: dict[str, float], means_decay: float) -> None:

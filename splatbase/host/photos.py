@@ -12,9 +12,11 @@ from nerfstudio.data.datasets.base_dataset import InputDataset
 from torch.nn.functional import avg_pool2d
 
 from splatbase.capture.capture import Capture, Photo
+from splatbase.capture.digests import check_unchanged
 from splatbase.capture.pixels import load_depth, load_pixels
 from splatbase.errors import Refusal
 from splatbase.host.messages import say
+from splatbase.memory import free_memory
 
 Batch = dict[str, Any]
 Key = TypeVar("Key")
@@ -22,15 +24,23 @@ Tensors = TypeVar("Tensors", bound=Batch)
 
 
 class BudgetedCache(Generic[Key, Tensors]):
-    """Keeps what it is given until it is full. Photos come round evenly, so evicting any would gain nothing."""
+    """Keeps what it is given on the first device that has room.
 
-    def __init__(self, budget: float) -> None:
-        self._budget = budget
+    Photos come round evenly, so evicting any would gain nothing.
+    """
+
+    def __init__(self, budgets: dict[torch.device, float]) -> None:
+        self._budgets = budgets
         self.clear()
+
+    @classmethod
+    def taking(cls, share: float, device: torch.device) -> "BudgetedCache[Key, Tensors]":
+        """With a share of the memory that is free on a device."""
+        return cls({device: share * free_memory(device)})
 
     def clear(self) -> None:
         self._kept: dict[Key, Tensors] = {}
-        self.bytes = 0
+        self.bytes = dict.fromkeys(self._budgets, 0)
 
     def __contains__(self, key: Key) -> bool:
         return key in self._kept
@@ -39,10 +49,13 @@ class BudgetedCache(Generic[Key, Tensors]):
         if key in self._kept:
             return self._kept[key]
         tensors = make()
-        size = sum(value.nbytes for value in tensors.values() if isinstance(value, torch.Tensor))
-        if self.bytes + size <= self._budget:
-            self._kept[key] = tensors
-            self.bytes += size
+        size = sum(value.nbytes for value in tensors.values())
+        for device, budget in self._budgets.items():
+            if self.bytes[device] + size <= budget:
+                tensors.update({name: value.to(device) for name, value in tensors.items()})
+                self._kept[key] = tensors
+                self.bytes[device] += size
+                break
         return tensors
 
 
@@ -73,10 +86,10 @@ class Photos(Sequence[tuple[Cameras, Batch]]):
     """Each photo's camera, which stays on the host, and its batch. Photos are read when first needed."""
 
     def __init__(
-        self, capture: Capture, photos: list[Photo], cache: BudgetedCache[str, Batch], device: Any, workers: int | None
+        self, capture: Capture, photos: list[Photo], cache: BudgetedCache[str, Batch], workers: int | None
     ) -> None:
         self.root, self.photos = capture.root, photos
-        self._cache, self._device = cache, torch.device(device)
+        self._capture, self._cache = capture, cache
         self._cameras: dict[int, Cameras] = {}
         self._readers = ThreadPoolExecutor(workers)
         self._expected: dict[int, Future[Batch]] = {}
@@ -101,12 +114,13 @@ class Photos(Sequence[tuple[Cameras, Batch]]):
         }
 
     def _read(self, index: int) -> Batch:
+        check_unchanged(self._capture, self.photos[index].files)
         pixels = load_pixels(self.root, self.photos[index])
         planes = {"image": pixels.image.transpose(2, 0, 1), "mask": pixels.mask}
         planes["depth_image"] = load_depth(self.root, self.photos[index])
         size = pixels.image.shape[:2]
         return {
-            key: torch.from_numpy(np.array(array, order="C")).view(-1, *size).to(self._device).permute(1, 2, 0)
+            key: torch.from_numpy(np.array(array, order="C")).view(-1, *size).permute(1, 2, 0)
             for key, array in planes.items()
             if array is not None
         }

@@ -42,7 +42,7 @@ class SplatPipeline(VanillaPipeline):
         **_: Any,
     ) -> None:
         Pipeline.__init__(self)
-        if test_mode != "inference":  # exporting renders nothing, and needs no toolkit
+        if test_mode != "inference":  # exporting needs no toolkit, and ns-render is checked at its first frame
             check_device(torch.device(device))
         self.config, self.test_mode, self.world_size = config, test_mode, 1
         self.datamanager = config.datamanager.setup(device=device, test_mode=test_mode)
@@ -106,6 +106,9 @@ class SplatPipeline(VanillaPipeline):
     def get_average_eval_image_metrics(
         self, step: int | None = None, output_path: Path | None = None, get_std: bool = False
     ) -> scoring.Scores:
+        return self.scores(output_path, get_std)
+
+    def scores(self, output_path: Path | None = None, get_std: bool = False) -> scoring.Scores:
         photos, prefix = self.scored_photos()
         is_ns_eval, config = self.test_mode == "test", self.model.config
         if prefix and is_ns_eval:

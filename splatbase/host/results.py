@@ -4,16 +4,19 @@ import json
 import math
 import shlex
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from splatbase.atomic import replacing
 from splatbase.errors import Refusal
 from splatbase.host.messages import say
+from splatbase.host.model import SplatModel
 from splatbase.host.pipeline import SplatPipeline
-from splatbase.ply import write_ply
+from splatbase.ply import visible_count, write_ply
 
-HISTORY = "history.json"
+SPLAT, HISTORY = "splat.ply", "history.json"
 
 
 class History:
@@ -22,6 +25,12 @@ class History:
     def __init__(self, rows: list[dict[str, float]]) -> None:
         self.rows = rows
         self._clock_zero = time.perf_counter() - (rows[-1]["seconds"] if rows else 0)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self._clock_zero += time.perf_counter() - started
 
     def add(self, step: int, scores: dict[str, Any]) -> None:
         finite = {key: float(value) for key, value in scores.items() if math.isfinite(value)}
@@ -32,24 +41,33 @@ def resume_command(config: Any) -> str:
     return shlex.join(["ns-train", config.method_name, "--load-config", str(config.get_base_dir() / "config.yml")])
 
 
-def write_results(pipeline: SplatPipeline, folder: Path, history: History, scores: dict[str, float]) -> None:
-    try:
-        with replacing(folder / "splat.ply") as file:
-            write_ply(pipeline.model.gaussians(), file)
-        with replacing(folder / HISTORY) as file:
-            file.write(json.dumps(history.rows).encode())
-    except OSError as error:
-        raise Refusal(f"The run is saved, but its splat could not be written to {folder} ({error}).") from error
+def write_splat(model: SplatModel, folder: Path) -> None:
+    with _writing(folder / SPLAT) as file:
+        write_ply(model.gaussians(), file)
 
-    last = history.rows[-1]
-    say(
-        f"\n{pipeline.model.num_points:,} Gaussians after {last['step'] + 1:,} steps and {last['seconds']:,.0f} s.",
-        "bold",
-    )
+
+def write_history(history: History, folder: Path) -> None:
+    with _writing(folder / HISTORY) as file:
+        file.write(json.dumps(history.rows).encode())
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with replacing(path) as file:
+            yield file
+    except OSError as error:
+        raise Refusal(f"The run is saved, but {path} could not be written ({error}).") from error
+
+
+def say_results(pipeline: SplatPipeline, folder: Path, history: History, scores: dict[str, float]) -> None:
+    last, count = history.rows[-1], visible_count(pipeline.model.gaussians())
+    say(f"\n{count:,} Gaussians after {last['step'] + 1:,} steps and {last['seconds']:,.0f} s.", "bold")
     photos, prefix = pipeline.scored_photos()
     shown = (f"{key} {value:.{2 if 'psnr' in key else 3}f}" for key, value in scores.items() if "count" not in key)
-    say(f"{'Nothing was held out. Training' if prefix else 'Held-out'} photos ({len(photos)}): {', '.join(shown)}")
+    if scores:
+        say(f"{'Nothing was held out. Training' if prefix else 'Held-out'} photos ({len(photos)}): {', '.join(shown)}")
     config = shlex.quote(str(folder / "config.yml"))
-    say(f"Splat:    {folder / 'splat.ply'}")
-    say(f"View:     ns-viewer --load-config {config} --viewer.websocket-host 127.0.0.1")
+    say(f"Splat:    {folder / SPLAT}")
+    say(f"View:     ns-viewer --load-config {config}")
     say(f"Evaluate: ns-eval --load-config {config}")

@@ -18,7 +18,7 @@ from nerfstudio.utils.rich_utils import CONSOLE
 from splatbase.capture.assemble import assemble
 from splatbase.capture.capture import Capture, Lens, Pinhole
 from splatbase.capture.files import absolute, name_from, reduced_copies
-from splatbase.capture.layouts.colmap import cloud_reader, find_models
+from splatbase.capture.layouts.colmap import cloud_reader, find_models, read_images
 from splatbase.capture.layouts.ply import read_ply
 from splatbase.capture.layouts.transforms import list_transforms
 from splatbase.capture.layouts.transforms_cloud import OLD_APPLIED_TRANSFORM
@@ -26,10 +26,12 @@ from splatbase.capture.layouts.transforms_lens import nerfstudio_lens
 from splatbase.capture.limits import check_options
 from splatbase.capture.listing import Entry, Listing, Split
 from splatbase.capture.options import CaptureOptions
-from splatbase.capture.poses import moved_cloud
+from splatbase.capture.poses import moved_cloud, moved_pose
+from splatbase.capture.selection import endings
 from splatbase.capture.wording import refusing
 
 SPLIT_FLAGS = ("eval_mode", "train_split_fraction", "eval_interval")
+_FAR_FROM_ORIGIN = 100  # times the cameras' extent
 FIX = "Check the folder and the dataparser's flags, or name no dataparser, so that the layout is recognised."
 
 
@@ -48,6 +50,7 @@ def read_with_parser(parser_config: DataParserConfig, options: CaptureOptions, s
         outputs = _add_sides(listing, config)
         listing.applied_transform = outputs.dataparser_transform.double().numpy()[:3]
         listing.applied_scale = float(outputs.dataparser_scale)
+        _restore_precision(listing, parser_config)
         _add_cloud(listing, parser_config, outputs)
     return assemble(listing, typed_root, options, scale_factor)
 
@@ -121,6 +124,29 @@ def _lens(camera: Cameras) -> Lens:
     return nerfstudio_lens(pinhole, coefficients, fisheye=kind == CameraType.FISHEYE)
 
 
+def _restore_precision(listing: Listing, config: DataParserConfig) -> None:
+    """The parsers round positions to float32 before they centre them, which is half a metre in Earth's coordinates."""
+    transform, scale = listing.applied_transform, listing.applied_scale
+    if np.abs(transform[:, 3]).max() * scale < _FAR_FROM_ORIGIN:
+        return
+    if isinstance(config, ColmapDataParserConfig):
+        exact = {image.name: image.camera_to_world for image in read_images(config.data / _colmap_path(config))}
+    elif isinstance(config, NerfstudioDataParserConfig):
+        exact = {entry.name: entry.camera_to_world for entry in list_transforms(_transforms_file(listing)).entries}
+        transform, scale = _from_file_coordinates(listing)
+    else:
+        raise ValueError("its cameras lie so far from the origin that this dataparser would round their positions")
+    # The parsers put photos in other folders, such as images_2.
+    by_ending = {ending: pose for name, pose in exact.items() for ending in endings(name)}
+    for entry in listing.entries:
+        pose = next(by_ending[ending] for ending in endings(entry.name) if ending in by_ending)
+        entry.camera_to_world = moved_pose(pose, transform, scale)
+
+
+def _transforms_file(listing: Listing) -> Path:
+    return listing.source if listing.source.is_file() else listing.source / "transforms.json"
+
+
 def _add_cloud(listing: Listing, config: DataParserConfig, outputs: DataparserOutputs) -> None:
     transform, scale = listing.applied_transform, listing.applied_scale
     read = None
@@ -132,17 +158,16 @@ def _add_cloud(listing: Listing, config: DataParserConfig, outputs: DataparserOu
     elif isinstance(config, BlenderDataParserConfig) and config.ply_path:
         read = partial(read_ply, config.data / config.ply_path)
     elif isinstance(config, NerfstudioDataParserConfig | InstantNGPDataParserConfig):
-        file = listing.source if listing.source.is_file() else listing.source / "transforms.json"
-        read = list_transforms(file).read_cloud
+        read = list_transforms(_transforms_file(listing)).read_cloud
         if isinstance(config, NerfstudioDataParserConfig):
-            transform, scale = _from_file_coordinates(listing, file)
+            transform, scale = _from_file_coordinates(listing)
     if read:
         listing.read_cloud = partial(moved_cloud, read, transform, scale)
 
 
-def _from_file_coordinates(listing: Listing, file: Path) -> tuple[np.ndarray, float]:
+def _from_file_coordinates(listing: Listing) -> tuple[np.ndarray, float]:
     """The parser's transform starts from before ns-process-data moved the poses, but the points moved with them."""
-    content = json.loads(file.read_bytes())
+    content = json.loads(_transforms_file(listing).read_bytes())
     assumed = OLD_APPLIED_TRANSFORM if (listing.source / "colmap/sparse/0").exists() else np.eye(4)
     applied = np.vstack([np.array(content.get("applied_transform", assumed))[:3], [0, 0, 0, 1]])
     return listing.applied_transform @ np.linalg.inv(applied), listing.applied_scale / content.get("applied_scale", 1)

@@ -1,7 +1,9 @@
 """Nerfstudio's trainer: guarded steps, exact resumption, and a clean end however the run stops."""
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,25 +15,16 @@ from nerfstudio.utils.misc import step_check
 from nerfstudio.utils.writer import EventName, TimeWriter
 from torch import Tensor
 
-from splatbase.capture.record import fingerprint
-from splatbase.capture.seeding.seeds import Seeds
+from splatbase.densify import undone_on_failure
 from splatbase.errors import Refusal
 from splatbase.host.allocator import keep_freed_memory, return_freed_memory, sparing_old_objects
-from splatbase.host.checkpoint import write_checkpoint
 from splatbase.host.guard import Guard
-from splatbase.host.interrupt import deferring_signals
 from splatbase.host.messages import host_is_quiet, refusals_end_the_command, say
 from splatbase.host.pipeline import SplatPipeline
-from splatbase.host.results import History, resume_command, write_results
-
-
-@dataclass(frozen=True)
-class Start:
-    """What a run starts from: seeds or a checkpoint."""
-
-    scene_depth: float
-    seeds: Seeds | None
-    checkpoint: dict[str, Any] | None
+from splatbase.host.results import History, resume_command, say_results, write_history
+from splatbase.host.saving import restore, save_after_running_out_of_memory, save_work, try_to_save
+from splatbase.host.start import Start
+from splatbase.signals import deferring_signals
 
 
 class SplatTrainer(Trainer):
@@ -42,7 +35,7 @@ class SplatTrainer(Trainer):
         with host_is_quiet():
             super().__init__(config, local_rank, world_size)
         self._start = start
-        self.steps_done = 0
+        self.steps_done, self.scene_depth = 0, start.scene_depth
         self.stop_training = False
         self.history = History([])
 
@@ -67,15 +60,7 @@ class SplatTrainer(Trainer):
         state, self._start = self._start.checkpoint, replace(self._start, seeds=None, checkpoint=None)
         if state is None:
             return
-        self.pipeline.load_pipeline(state["pipeline"], state["step"])
-        self.optimizers.load_optimizers(state["optimizers"])
-        if self.config.load_scheduler:
-            self.optimizers.load_schedulers(state["schedulers"])
-        torch.set_rng_state(state["random"]["cpu"])
-        if "cuda" in state["random"] and self.device != "cpu":
-            torch.cuda.set_rng_state(state["random"]["cuda"])
-        for name, gradient in state.get("accumulated", {}).items():
-            self.pipeline.model.get_parameter(name).grad = gradient.to(self.device)
+        restore(self, state)
         self.history = History(state["history"])
         self._start_step = self.steps_done = state["step"] + 1
 
@@ -86,41 +71,64 @@ class SplatTrainer(Trainer):
         )
         self._init_viewer_state()
         self.pipeline.train()
-        with deferring_signals() as received, sparing_old_objects():
-            try:
-                while self.steps_done < self.config.max_num_iterations and not (received or self.stop_training):
-                    if self.training_state == "paused":
-                        time.sleep(0.01)
-                    else:
-                        self.take_step()
-            except Refusal:
+        try:
+            with deferring_signals() as received, sparing_old_objects():
+                self._take_steps(received)
+                self.training_state = "completed"
+                is_finished = self.steps_done >= self.config.max_num_iterations
                 if self.steps_done:
-                    self.save_checkpoint(self.step)
-                raise
-            self.training_state = "completed"
-            if self.steps_done:
-                self._save()
-        if self.steps_done < self.config.max_num_iterations or received:
-            say(f"\nStopped and saved after {self.steps_done:,} steps. To go on:\n  {resume_command(self.config)}")
-            if received:
-                raise SystemExit(128 + received[0])
-            return
-        self.guard.report(self.steps_done - self._start_step)
-        with self.train_lock:
-            scores = self._score(self.steps_done - 1)
-            writer.write_out_storage()
-            write_results(self.pipeline, self.base_dir, self.history, scores)
-        self._run_callbacks(TrainingCallbackLocation.AFTER_TRAIN)
+                    save_work(self, with_splat=is_finished)
+            if not is_finished or received:
+                say(f"\nStopped and saved after {self.steps_done:,} steps. To go on:\n  {resume_command(self.config)}")
+                if received:
+                    raise SystemExit(128 + received[0])
+                return
+            self._finish()
+        finally:
+            self.config.release_folder()
         if not self.config.viewer.quit_on_train_completion:
             self._train_complete_viewer()
+
+    def _take_steps(self, signals: list[int]) -> None:
+        """Whatever ends them early, the work so far is saved."""
+        try:
+            while self.steps_done < self.config.max_num_iterations and not (signals or self.stop_training):
+                if self.training_state == "paused":
+                    with self.history.paused():
+                        time.sleep(0.01)
+                else:
+                    self.take_step()
+            return
+        except torch.cuda.OutOfMemoryError:
+            pass  # only leaving this block lets go of the step's tensors
+        except BaseException:
+            if self.steps_done:
+                try_to_save(self)
+            raise
+        save_after_running_out_of_memory(self)
+
+    def _finish(self) -> None:
+        self.guard.report(self.steps_done - self._start_step)
+        with self.train_lock:
+            scores: dict[str, float] = {}
+            with self._going_on_unscored():
+                scores = self._score(self.steps_done - 1)
+            if not scores:
+                self.history.add(self.steps_done - 1, {})
+            writer.write_out_storage()
+            write_history(self.history, self.base_dir)
+            say_results(self.pipeline, self.base_dir, self.history, scores)
+        self._run_callbacks(TrainingCallbackLocation.AFTER_TRAIN)
 
     def take_step(self) -> None:
         """One step with all that goes with it: densification, logging, scoring and saving."""
         self.step = step = self.steps_done
+        model = self.pipeline.model
         with self.train_lock, TimeWriter(writer, EventName.ITER_TRAIN_TIME, step=step) as timer:
             self._run_callbacks(TrainingCallbackLocation.BEFORE_TRAIN_ITERATION)
             loss, losses, metrics = self.train_iteration(step)
-            self._run_callbacks(TrainingCallbackLocation.AFTER_TRAIN_ITERATION)
+            with undone_on_failure(model.gauss_params, self.optimizers.optimizers, model.strategy_state):
+                self._run_callbacks(TrainingCallbackLocation.AFTER_TRAIN_ITERATION)
         self.steps_done += 1
         rays = self.pipeline.datamanager.get_train_rays_per_batch()
         writer.put_time(EventName.TRAIN_RAYS_PER_SEC, rays / max(timer.duration, 1e-6), step)
@@ -132,7 +140,7 @@ class SplatTrainer(Trainer):
             writer.put_dict("Train Metrics Dict", metrics, step)
             self.history.add(step, {"loss": loss, "step_psnr": metrics["psnr"], "gaussians": metrics["gaussian_count"]})
         if self.pipeline.datamanager.held_out_photos:
-            with self.train_lock:
+            with self.train_lock, self._going_on_unscored():
                 self.eval_iteration(step)
         if step_check(step, self.config.steps_per_save):
             self.save_checkpoint(step)
@@ -180,6 +188,15 @@ class SplatTrainer(Trainer):
         if step_check(step, self.config.steps_per_eval_all_images):
             self._score(step)
 
+    @contextmanager
+    def _going_on_unscored(self) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            say(f"Not scored. {refusal}", "yellow")
+        finally:
+            self.pipeline.train()
+
     def _log_one_held_out_photo(self, step: int) -> None:
         if step_check(step, self.config.steps_per_eval_batch):
             with torch.no_grad():
@@ -192,33 +209,11 @@ class SplatTrainer(Trainer):
             writer.put_image("Eval Images/img", images["img"], step)
 
     def _score(self, step: int) -> dict[str, float]:
-        scores = self.pipeline.get_average_eval_image_metrics(step)
+        scores = self.pipeline.scores()
         writer.put_dict("Eval Images Metrics Dict (all images)", scores, step)
         self.history.add(step, scores)
         return scores
 
     def save_checkpoint(self, step: int) -> None:
         """A full disk does not end the run, as there may be room again by the next save."""
-        try:
-            self._save()
-        except Refusal as refusal:
-            say(f"{refusal} Training goes on.", "yellow")
-
-    def _save(self) -> None:
-        model = self.pipeline.model
-        if not all(parameter.sum().isfinite() for parameter in model.parameters()):
-            raise Refusal("The model is not finite, so it was not saved. Lower the learning rates.")
-        state = {
-            "method": self.config.method_name,
-            "capture": fingerprint(self.pipeline.datamanager.capture),
-            "scene_depth": self._start.scene_depth,
-            "step": self.steps_done - 1,
-            "pipeline": self.pipeline.state_dict(),
-            "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.optimizers.items()},
-            "schedulers": {name: scheduler.state_dict() for name, scheduler in self.optimizers.schedulers.items()},
-            "accumulated": {name: p.grad for name, p in model.named_parameters() if p.grad is not None},
-            "random": {"cpu": torch.get_rng_state()}
-            | ({} if self.device == "cpu" else {"cuda": torch.cuda.get_rng_state()}),
-            "history": self.history.rows,
-        }
-        write_checkpoint(self.checkpoint_dir, state, keep_others=not self.config.save_only_latest_checkpoint)
+        try_to_save(self, then=" Training goes on.")

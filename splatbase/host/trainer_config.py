@@ -1,6 +1,7 @@
 """A run's settings, and the hooks through which Nerfstudio's commands start and open runs."""
 
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -12,20 +13,26 @@ from tyro.conf import Suppress
 
 from splatbase.atomic import replacing
 from splatbase.capture.capture import Capture
-from splatbase.capture.record import fingerprint, load_record, save_record
-from splatbase.capture.seeding import Seeding, seed
+from splatbase.capture.record import RECORD, fingerprint, load_record, save_record
 from splatbase.errors import Refusal
 from splatbase.host.checkpoint import checkpoints_in, choose_checkpoint, read_checkpoint
-from splatbase.host.flags import FROM_ONE, FROM_ZERO, Range, Run, check_ranges, fill_unset
+from splatbase.host.checks import check_settings, idle_settings
+from splatbase.host.flags import Idle, Run, Stored, fill_unset
+from splatbase.host.folder import lock, make_unused
 from splatbase.host.locate import config_being_loaded
 from splatbase.host.messages import refusals_end_the_command, say
 from splatbase.host.optimizers import fill_optimizers
 from splatbase.host.results import resume_command
-from splatbase.host.trainer import SplatTrainer, Start
+from splatbase.host.settings import check_idle, chosen_settings, get_setting, on_command_line, set_setting
+from splatbase.host.start import begin, resume
+from splatbase.host.stored import read_config
+from splatbase.host.trainer import SplatTrainer
 from splatbase.render import check_device
 
 FORMAT_VERSION = 1
-RECORD = "capture.json"
+_NAMING = ("output_dir", "experiment_name", "method_name", "timestamp")
+_HOST, _LOOPBACK = "viewer.websocket_host", "127.0.0.1"
+_UNSTORED = ("_found_in", "_start", "_lock", "_command_line", "_named_by_time")
 
 Vis = Literal[
     "viewer",
@@ -45,7 +52,7 @@ def _this_machine() -> MachineConfig:
 
 
 @dataclass
-class SplatTrainerConfig(TrainerConfig):
+class SplatTrainerConfig(TrainerConfig, Stored):
     _target: type = field(default_factory=lambda: SplatTrainer)
     max_num_iterations: int | None = None  # type: ignore[assignment]
     """The run's total number of steps, also when it is resumed. By default it grows with the capture."""
@@ -66,7 +73,7 @@ class SplatTrainerConfig(TrainerConfig):
     )
     """What is logged, and how often."""
     viewer: ViewerConfig = field(
-        default_factory=lambda: ViewerConfig(websocket_host="127.0.0.1", quit_on_train_completion=True)
+        default_factory=lambda: ViewerConfig(websocket_host=_LOOPBACK, quit_on_train_completion=True)
     )
     """The viewer that runs during training."""
     vis: Vis = "viewer"  # type: ignore[assignment]
@@ -74,14 +81,33 @@ class SplatTrainerConfig(TrainerConfig):
     format_version: Suppress[int] = FORMAT_VERSION
     saved_in: Suppress[Path | None] = None
     """The run's folder when it was saved, as an absolute path."""
+    saved_as: Suppress[str | None] = None
+    """The folder that its names gave then. Other names describe another run."""
 
     means_decay: ClassVar[float] = 0.01
     """The last learning rate of the means over the first."""
+    added_later: ClassVar = {"saved_as": None}
 
+    # None of these is stored.
+    _found_in = None  # the run's folder, wherever it lies now
+    _start = None
+    _lock = None
+    _command_line = None  # the config that the flags beside --load-config gave
+    _named_by_time = False
+
+    @refusals_end_the_command()
     def __post_init__(self) -> None:
-        # Neither is stored.
-        self._found_in: Path | None = None
-        self._start: Start | None = None
+        if self.load_config is not None:  # ns-train is about to load it, and trusts it to be a config
+            method = read_config(self.load_config).method_name
+            if method != self.method_name:
+                raise Refusal(f"{self.load_config} is of a {method} run. Use ns-train {method}.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # ns-viewer assigns its own settings, whose default is every interface.
+        is_replaced = name == "viewer" and "viewer" in vars(self)
+        if is_replaced and value.websocket_host == ViewerConfig.websocket_host and not on_command_line(_HOST):
+            value = replace(value, websocket_host=_LOOPBACK)
+        super().__setattr__(name, value)
 
     def default_steps(self, capture: Capture) -> int:
         raise NotImplementedError
@@ -90,24 +116,45 @@ class SplatTrainerConfig(TrainerConfig):
         """For the optimizers whose rate is None."""
         raise NotImplementedError
 
+    def idle_flags(self) -> dict[str, Idle]:
+        """The settings that change nothing, given the others, and why."""
+        return idle_settings(self)
+
+    # Being stored and loaded
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_found_in", "_start")}
+        return {name: value for name, value in vars(self).items() if name not in _UNSTORED}
 
     @refusals_end_the_command()
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
+        super().__setstate__(state)
         if self.format_version != FORMAT_VERSION:
             raise Refusal(f"This config.yml has format version {self.format_version}, which needs a newer ns-splat.")
+        path, self._command_line = config_being_loaded()
+        if path and (lacking := {field.name for field in fields(TrainerConfig)}.difference(state)):
+            raise Refusal(f"{path} is cut short or edited: it lacks {min(lacking)}. Restore it as the run wrote it.")
         if self.saved_in is not None:
-            path = config_being_loaded()
-            # A copy of config.yml with another timestamp describes a new run.
-            places = [path.parent] if path else []
-            places += [self.saved_in] if self.saved_in.name == Path(self.timestamp).name else []
+            is_copy = path is None or path.name != "config.yml"
+            places = [] if path is None or (is_copy and self._is_renamed()) else [path.parent]
+            places += [] if self._is_renamed() else [self.saved_in]
             self._found_in = next((place for place in places if (place / RECORD).is_file()), None)
+
+    def is_stored(self) -> bool:
+        """Whether it was loaded from a run's config.yml."""
+        return self.saved_in is not None
+
+    def _is_renamed(self) -> bool:
+        named = super().get_base_dir()
+        if self.saved_as is not None:
+            return str(named) != self.saved_as
+        return self.saved_in is not None and self.saved_in.parts[-3:] != named.parts[-3:]
 
     def get_base_dir(self) -> Path:
         return self._found_in or super().get_base_dir()
+
+    def set_timestamp(self) -> None:
+        self._named_by_time |= self.timestamp == "{timestamp}"
+        super().set_timestamp()
 
     def print_to_terminal(self) -> None:
         """config.yml has it all, with the defaults filled in."""
@@ -123,6 +170,8 @@ class SplatTrainerConfig(TrainerConfig):
             self.load_step = int(path.stem.removeprefix("step-"))
         return folder
 
+    # Starting a run
+
     def setup(self, **kwargs: Any) -> Any:
         if self._start is None:
             self.save_config()
@@ -131,48 +180,61 @@ class SplatTrainerConfig(TrainerConfig):
     @refusals_end_the_command()
     def save_config(self) -> None:
         """Reads and seeds the capture, fills in every default that depends on it, and records both with the run."""
+        chosen = self._take_flags()
         datamanager: Any = self.pipeline.datamanager
         datamanager.data = self.data or datamanager.data
         datamanager.seed = self.machine.seed
         self.set_timestamp()
-        self._check()
-        path = self._checkpoint_to_resume()
-        capture, self._start = self._begin() if path is None else self._resume(path)
+        check_settings(self, chosen)
+        if (path := self._checkpoint_to_resume()) is None:
+            check_idle(chosen, self.idle_flags())
+            check_device(torch.device(self.machine.device_type))
+            capture, self._start = begin(self, chosen)
+        else:
+            capture, self._start = resume(self, path, chosen)
+            check_idle(chosen, self.idle_flags())
+            check_device(torch.device(self.machine.device_type))
         self._fill_defaults(capture, self._start.scene_depth)
         self.load_dir = self.load_step = self.load_checkpoint = self.load_config = None
-
-        folder = self.get_base_dir()
-        self.saved_in, datamanager.record = folder.absolute(), folder / RECORD
         try:
+            folder = self._claim_folder(is_new=path is None)
+            self.saved_in, self.saved_as = folder.absolute(), str(super().get_base_dir())
+            datamanager.record = folder / RECORD
             save_record(capture, folder / RECORD)
             with replacing(folder / "config.yml") as file:
                 file.write(yaml.dump(self).encode())
         except OSError as error:
-            raise Refusal(f"The run cannot be written to {folder} ({error}). Choose another --output-dir.") from error
+            raise Refusal(
+                f"The run cannot be written to {self.get_base_dir()} ({error}). Choose another --output-dir."
+            ) from error
         say(f"Training for {self.max_num_iterations:,} steps on the {self.machine.device_type.upper()}, in {folder}")
 
-    def _check(self) -> None:
-        machine = self.machine
-        if machine.num_devices != 1 or machine.num_machines != 1:
-            raise Refusal(
-                "Training on several devices is not supported, as densification would give each a model of its own. "
-                "Leave --machine.num-devices and --machine.num-machines at 1."
-            )
-        if machine.device_type == "cuda" and not torch.cuda.is_available():
-            if self._found_in is None:
-                raise Refusal(
-                    "--machine.device-type is cuda, but torch finds no GPU. Leave the flag out to use the CPU."
-                )
-            machine.device_type = "cpu"  # a run carried over from a machine that had one
-        check_device(torch.device(machine.device_type))
-        if self.mixed_precision or self.use_grad_scaler:
-            raise Refusal("--mixed-precision and --use-grad-scaler are not supported: the rasterizer works in float32.")
-        intervals = ["steps_per_save", "steps_per_eval_batch", "steps_per_eval_image", "steps_per_eval_all_images"]
-        check_ranges(self, "", {"max_num_iterations": Range(1, 1e9), **dict.fromkeys(intervals, FROM_ZERO)})
-        check_ranges(self.logging, "logging.", {"steps_per_log": FROM_ONE})
-        check_ranges(machine, "machine.", {"seed": Range(0, 2**32)})
-        self.pipeline.datamanager.check()  # type: ignore[attr-defined]
-        self.pipeline.model.check()  # type: ignore[attr-defined]
+    def release_folder(self) -> None:
+        if self._lock is not None:
+            self._lock.release(force=True)
+
+    def _take_flags(self) -> dict[str, bool]:
+        """Applies the flags beside --load-config, which Nerfstudio drops. Returns the settings that the user gave."""
+        given = self._command_line or self
+        default = getattr(sys.modules[type(self).__module__], "method", None)
+        is_typed = default is not None and not given.is_stored()
+        chosen = chosen_settings(given, default.config) if is_typed else {}  # type: ignore[union-attr]
+        chosen.pop("load_config", None)
+        for name in chosen:
+            set_setting(self, name, get_setting(given, name))
+        if "pipeline.datamanager.data" in chosen:
+            self.data = given.pipeline.datamanager.data
+        if self._is_renamed() and (self.saved_as is not None or set(_NAMING).intersection(chosen)):
+            self._found_in = None
+        return chosen
+
+    def _claim_folder(self, is_new: bool) -> Path:
+        if self._named_by_time:
+            self.timestamp = make_unused(self.get_base_dir()).name
+        self._lock = lock(folder := self.get_base_dir())
+        if is_new:
+            self._checkpoint_to_resume()  # another run may have ended there while this one was seeded
+        return folder
 
     def _checkpoint_to_resume(self) -> Path | None:
         own = super().get_checkpoint_dir()
@@ -180,40 +242,15 @@ class SplatTrainerConfig(TrainerConfig):
         if self.load_dir is not None:
             inner = self.load_dir / self.relative_model_dir
             path = choose_checkpoint(inner if inner.is_dir() else self.load_dir, self.load_step)
-        if not checkpoints_in(own):
+        if self._named_by_time or not checkpoints_in(own):
             return path
         latest = choose_checkpoint(own)
-        if self._found_in is not None or (path is not None and path.resolve() == latest.resolve()):
+        if (self._found_in is not None and path is None) or (path is not None and path.resolve() == latest.resolve()):
             return latest
         raise Refusal(
             f"{self.get_base_dir()} already holds a run. Choose another --timestamp, or resume it with: "
             + resume_command(self)
         )
-
-    def _begin(self) -> tuple[Capture, Start]:
-        datamanager: Any = self.pipeline.datamanager
-        model: Any = self.pipeline.model
-        capture = datamanager.read()
-        say(f"{capture.layout}: {len(capture.train)} photos to train on, {len(capture.held_out)} held out.")
-        for note in capture.notes:
-            say(note)
-        seeding: Seeding = "random" if model.random_init else datamanager.choose_seeding(capture)
-        seeds = seed(capture, seeding, model.num_random, self.machine.seed)
-        say(seeds.origin)
-        datamanager.group(capture, seeds)
-        return capture, Start(seeds.scene_depth(capture.train), seeds, None)
-
-    def _resume(self, path: Path) -> tuple[Capture, Start]:
-        """The capture is that of the checkpoint's run, whatever has become of the folder since."""
-        datamanager: Any = self.pipeline.datamanager
-        record = path.absolute().parents[len(self.relative_model_dir.parts)] / RECORD
-        if not record.is_file():
-            raise Refusal(f"The checkpoint {path} can be resumed only from within its run: {record} is missing.")
-        capture = load_record(record, datamanager.data)
-        datamanager.data = datamanager.data or capture.root
-        state = read_checkpoint(path, self.method_name, fingerprint(capture))
-        say(f"Resuming from {path}, with the photos and the split of its run.")
-        return capture, Start(state["scene_depth"], None, state)
 
     def _fill_defaults(self, capture: Capture, scene_depth: float) -> None:
         fill_unset(self, {"max_num_iterations": self.default_steps(capture)})

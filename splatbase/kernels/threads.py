@@ -16,12 +16,14 @@ from numba.core import cgutils, event
 from numba.extending import intrinsic
 from rich.console import Console
 
+from splatbase.caches import cached_njit
+
 # Kernels allocate nothing, so they can do without reference counts, which threads would contend for.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 inline = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 macro = numba.njit(inline="always")  # its scratch arrays lie on its caller's stack
 worker = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)
-kernel = numba.njit(**_OPTIONS, nogil=True, cache=True)
+kernel = cached_njit(**_OPTIONS, nogil=True)
 
 # Numba's fallback thread pool aborts when two threads use it at once.
 _one_at_a_time = threading.Lock()
@@ -74,7 +76,7 @@ def _call_task(typing_context: Any, routine: Any, args: Any) -> Any:
     return types.int64(types.intp, types.intp), emit
 
 
-@numba.njit(parallel=True, cache=True)
+@cached_njit(parallel=True)
 def _call_on_threads(threads: int, routine: int, args: int) -> None:
     failures = 0
     for _ in numba.prange(threads):

@@ -16,16 +16,20 @@ __all__ = ["MAX_SH_DEGREE", "Gaussians", "Image", "ScreenGradient", "Splats", "V
 
 
 def check_device(device: torch.device) -> None:
-    """Refuses a device that cannot render."""
-    if device.type == "cuda":
-        from splatbase.render.cuda import check_toolkit
-
-        check_toolkit()
-    elif device.type != "cpu":
+    """Refuses a device that cannot render, and readies one that can."""
+    if device.type in ("mps", "xpu"):
         raise Refusal(f"The device type '{device.type}' is not supported. Use --machine.device-type cpu or cuda.")
+    if device.type != "cpu":
+        _ready_gpu()
 
 
-_check_once = cache(check_device)
+@cache
+def _ready_gpu() -> None:
+    from splatbase.render import build, driver, toolkit
+
+    if cause := driver.why_unusable():
+        raise Refusal(f"{cause}\n{toolkit.USE_THE_CPU}")
+    build.build_gsplat()
 
 
 def project(
@@ -40,7 +44,7 @@ def project(
     if gaussians.means.is_cuda:
         from splatbase.render.cuda import CudaSplats
 
-        _check_once(gaussians.means.device)
+        _ready_gpu()
         return CudaSplats(gaussians, view, sh_degree, antialiased, opacity_factor)
     from splatbase.render.cpu.splats import CpuSplats
 

@@ -1,34 +1,12 @@
 """The CUDA back end: gsplat's own stages, arranged so that several composites share one projection and sort."""
 
-import importlib.util
 import math
-import os
-import shutil
-from pathlib import Path
 
 import gsplat
 import torch
 from torch import Tensor
 
-from splatbase.errors import Refusal
 from splatbase.render.types import BLUR, FAR_PLANE, GSPLAT_TILE, Gaussians, Image, ScreenGradient, View
-
-
-def check_toolkit() -> None:
-    """gsplat compiles itself on first use unless it was installed prebuilt, and fails obscurely without nvcc."""
-    if importlib.util.find_spec("gsplat.csrc") is not None:
-        return
-    nvcc = shutil.which("nvcc")
-    if nvcc is None:
-        raise Refusal(
-            "There is a GPU, but gsplat cannot compile its kernels because nvcc is not on the PATH. Install the CUDA "
-            f"toolkit, version {torch.version.cuda}, and add its bin folder to the PATH. To use the CPU instead, "
-            "put CUDA_VISIBLE_DEVICES= before the command."
-        )
-    # Where nvcc is a link, torch looks for the toolkit beside the link.
-    toolkit = Path(nvcc).resolve().parents[1]
-    if (toolkit / "include" / "cuda_runtime.h").exists():
-        os.environ.setdefault("CUDA_HOME", str(toolkit))
 
 
 class CudaSplats:

@@ -2,18 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 from nerfstudio.utils.colormaps import apply_float_colormap
-from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
 from splatbase.errors import Refusal
 from splatbase.host import scoring
-from splatbase.host.messages import host_is_quiet
-from splatbase.host.pipeline import SplatPipeline
+from splatbase.host.stored import open_run
+from splatbase.ply import visible_count
 
 _PICTURE_SIDE = 640
 
@@ -29,7 +26,6 @@ class Shot:
 @dataclass(frozen=True)
 class RunSummary:
     label: str
-    folder: Path
     data: Path
     is_held_out: bool
     scores: dict[str, float]
@@ -47,30 +43,27 @@ def summarise_run(path: Path, photos_shown: int) -> RunSummary:
     config_path = path / "config.yml" if path.is_dir() else path
     if not config_path.is_file() or config_path.suffix != ".yml":
         raise Refusal(f"{path} is neither a run's folder nor its config.yml.")
-    with host_is_quiet():
-        config, pipeline, checkpoint, step = eval_setup(config_path, update_config_callback=_only_ours)
-    assert isinstance(pipeline, SplatPipeline)
+    config, pipeline, checkpoint = open_run(config_path)
     photos, prefix = pipeline.scored_photos()
     shown = np.unique(np.linspace(0, len(photos) - 1, max(photos_shown, 0)).round().astype(int)).tolist()
     return RunSummary(
-        f"{config.method_name} · {config.experiment_name} · {config.timestamp}",
-        config_path.parent,
+        f"{config.method_name} · {Path(config.experiment_name).name} · {config.timestamp}",
         photos.root,
         not prefix,
         pipeline.get_average_eval_image_metrics(),
-        pipeline.model.num_points,
-        step + 1,
-        torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)["history"],
-        {photos.photos[index].name: _shot(scoring.compare(pipeline.model, *photos[index])) for index in shown},
+        visible_count(pipeline.model.gaussians()),
+        checkpoint["step"] + 1,
+        checkpoint["history"],
+        {
+            _shareable(photos.photos[index].name): _shot(scoring.compare(pipeline.model, *photos[index]))
+            for index in shown
+        },
     )
 
 
-def _only_ours(config: Any) -> Any:
-    if not hasattr(config, "format_version"):
-        raise Refusal(
-            f"Only runs of dropoutgs and crossgrad can be reported on, and this is one of {config.method_name}."
-        )
-    return config
+def _shareable(name: str) -> str:
+    """A photo outside the data folder is named in full, which would tell where it lies."""
+    return Path(name).name if Path(name).is_absolute() or name.startswith("..") else name
 
 
 def _shot(comparison: scoring.Comparison) -> Shot:

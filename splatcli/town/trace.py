@@ -4,15 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from splatbase.caches import cached_njit
 from splatcli.town.solids import CELL, Grid, Vec
 
 GROUND, SKY = -1, -2  # in place of a solid's index
 FAR = 2000.0
 UP = (0.0, 0.0, 1.0)
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=True, forceinline=True)
+kernel = cached_njit(nogil=True, error_model="numpy", fastmath=True, forceinline=True)
 
 
 @kernel

@@ -1,4 +1,6 @@
+import errno
 import re
+import signal
 
 import numpy as np
 import pytest
@@ -9,8 +11,10 @@ from splatbase.capture.pixels import load_pixels
 from splatbase.capture.posing import few, reconstruct
 from splatbase.capture.posing.agreement import disagreements
 from splatbase.capture.record import fingerprint
+from splatbase.errors import Refusal
 from tests.capture import folders as f
 from tests.capture.cards import CARDS, FOCAL, POSES, photograph, walk
+from tests.capture.folders import picture, read, save
 
 
 @pytest.fixture
@@ -141,3 +145,21 @@ def test_wrong_folders(tmp_path):
     assert "There is no folder" in f.refusal(tmp_path / "typo")
     f.write_colmap(tmp_path / "fern", f.numbered(2))
     assert str(tmp_path / "fern") in f.refusal(tmp_path)
+
+
+@pytest.mark.parametrize("fault", ["full", "SIGTERM"])
+def test_posing_that_is_cut_short_leaves_no_copies(tmp_path, monkeypatch, fault):
+    def pose(folder, *_):
+        assert len(list(folder.rglob("*.jpg"))) == 3
+        if fault == "full":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        signal.raise_signal(signal.SIGTERM)
+
+    for number in range(3):
+        save(picture(number + 100), tmp_path / f"photos/{number}.png")
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
+    monkeypatch.setattr("splatbase.capture.posing.few.pose_few", pose)
+    with pytest.raises((Refusal, SystemExit), match="No space left.*TMPDIR" if fault == "full" else "143"):
+        read(tmp_path / "photos")
+    assert not list((tmp_path / "temporary").iterdir())

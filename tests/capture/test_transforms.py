@@ -131,7 +131,6 @@ def test_matrixcity_padding_scale_and_photos_outside_the_folder(root, tmp_path):
         ({"fl_x": 0}, "not positive"),
         ({"camera_angle_x": 50}, "not an angle"),
         ({"camera_model": "EQUIRECTANGULAR"}, "not supported"),
-        ({"k4": 0.1}, "FULL_OPENCV"),
         ({"mask_path": "gone.png"}, "gone.png"),
     ],
 )

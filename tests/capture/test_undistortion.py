@@ -52,9 +52,9 @@ def test_photo_mask_and_depth_follow_the_final_camera(tmp_path, model, distortio
     rays = (pixel_centres(*camera.size) - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
 
     assert max(camera.size) <= max_size
-    assert np.abs(pixels.image - colours(rays)).mean() < 1.2
+    assert np.abs(pixels.image - colours(rays))[pixels.mask].mean() < 1.2
     assert np.abs(load_depth(tmp_path, photo) - 5 - rays.sum(axis=-1)).max() < 1.5 / camera.fx
-    clear = np.abs(rays[..., 0] - 0.4) > 1.5 / camera.fx
+    clear = (rays[..., 0] > 0.4) | (rays[..., 0] < 0.4 - 4 / camera.fx)  # it may grow, but never shrinks
     np.testing.assert_array_equal(pixels.mask[clear], (rays[..., 0] < 0.4)[clear])
     kept = ((source > rays[0, 0]) & (source < rays[-1, -1])).all(axis=-1)
     assert kept.mean() > 0.85

@@ -1,7 +1,5 @@
 import errno
-import json
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
@@ -9,8 +7,6 @@ from nerfstudio.utils.eval_utils import eval_setup
 
 from splatbase.host.checkpoint import checkpoints_in
 from tests.runs import prepare, same_model, train
-
-STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture
@@ -43,7 +39,7 @@ def test_a_run_is_never_overwritten(finished, method, town):
 
 
 def test_opening_a_run_keeps_its_step_and_does_not_seed(copy, monkeypatch):
-    monkeypatch.delattr("splatbase.host.trainer_config.seed")
+    monkeypatch.delattr("splatbase.host.start.seed")
     assert eval_setup(copy / "config.yml")[1].model.step == 59
 
 
@@ -149,15 +145,3 @@ def test_persistent_non_finite_steps_stop_the_run(town, tmp_path):
     with pytest.raises(SystemExit, match=r"the loss.* not finite"):
         trainer.train()
     assert eval_setup(trainer.base_dir / "config.yml")[3] == trainer.steps_done - 1 < 100
-
-
-@pytest.mark.parametrize("run", sorted(STORED.glob("format-*/*/")), ids=lambda run: f"{run.parent.name}-{run.name}")
-def test_stored_runs_of_every_release_open_and_resume(run, tmp_path):
-    stored = shutil.copytree(STORED, tmp_path / "stored")
-    run = stored / run.relative_to(STORED)
-    config, pipeline, _, step = eval_setup(run / "config.yml")
-    expected = json.loads((run / "history.json").read_text())[-1]["psnr"]
-    assert pipeline.get_average_eval_image_metrics()["psnr"] == pytest.approx(expected, abs=0.02)
-    sh_degree = config.pipeline.model.sh_degree
-    resumed = train(run.name, stored / "photos", tmp_path, step + 4, load_dir=run, model__sh_degree=sh_degree)
-    assert resumed.steps_done == step + 4

@@ -9,10 +9,10 @@ from tests.runs import prepare
 
 
 def test_a_cache_stops_at_its_budget_and_still_serves():
-    cache = BudgetedCache(budget=1000)
+    cache = BudgetedCache({torch.device("cpu"): 1000})
     for key in range(10):
         assert cache.get(key, lambda key=key: {"image": torch.full((100,), float(key))})["image"][0] == key
-    assert cache.bytes == 800 and [key for key in range(10) if key in cache] == [0, 1]
+    assert sum(cache.bytes.values()) == 800 and [key for key in range(10) if key in cache] == [0, 1]
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told to keep freed memory")

@@ -69,7 +69,7 @@ def test_inherited_flags_train_and_reload(method, town, tmp_path, settings, move
 
 def test_scale_regularisation_shortens_needles(method, town, tmp_path):
     def elongation(regularised):
-        settings = {"model__use_scale_regularization": regularised, "model__max_gauss_ratio": 1.0}
+        settings = {"model__use_scale_regularization": True, "model__max_gauss_ratio": 1.0} if regularised else {}
         model = train(method, town, tmp_path / str(regularised), 40, model__stop_split_at=0, **settings).pipeline.model
         return (model.scales.amax(1) - model.scales.amin(1)).mean()
 
@@ -129,7 +129,7 @@ def test_the_count_is_capped_and_never_falls_to_nothing(method, town, tmp_path):
 
 def test_a_small_image_cache_changes_nothing(finished, method, town, tmp_path):
     trainer = train(method, town, tmp_path, 60, data__image_cache_gb=3e-5)
-    assert 0 < trainer.pipeline.datamanager._cache.bytes <= 30_000
+    assert 0 < sum(trainer.pipeline.datamanager._cache.bytes.values()) <= 30_000
     assert same_model(trainer.pipeline.model, finished.pipeline.model)
 
 
@@ -180,6 +180,7 @@ def test_opacity_resets_spare_step_zero_and_leave_time_to_densify(town, tmp_path
 def test_the_documented_settings_of_the_papers_train(page, town, tmp_path):
     text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
     _, method, *words = shlex.split(re.findall(r"```sh\n(.*?)```", text, re.S)[0].replace("\\\n", ""))
-    trainer = ready_trainer(method, [*words, *flags(town, tmp_path, 3, model__num_random=500)])
+    trainer = ready_trainer(method, [*words, *flags(town, tmp_path, 30, model__num_random=500)])
+    untrained = trainer.pipeline.scores()["psnr"]
     trainer.train()
-    assert trainer.history.rows[-1]["psnr"] > 5
+    assert trainer.history.rows[-1]["psnr"] > untrained + 1

@@ -1,4 +1,4 @@
-"""Both back ends against the dense oracle. With a GPU, the CUDA back end runs on the real gsplat."""
+"""Both back ends against the dense oracle. The CUDA one runs through gsplat's own wrappers."""
 
 from dataclasses import replace
 
@@ -9,7 +9,6 @@ from splatbase.errors import Refusal
 from splatbase.render import Gaussians, check_device, project
 from splatbase.render.cpu.splats import CpuSplats
 from splatbase.render.cuda import CudaSplats
-from tests.render import stand_ins
 from tests.render.oracle import DenseRender, random_scene
 
 BACKGROUND = torch.tensor([0.2, 0.5, 0.9])
@@ -38,15 +37,10 @@ class Backend:
         return tensor.to(self.device)
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def backend(request, monkeypatch):
-    if request.param == "cpu":
-        return Backend(CpuSplats, "cpu")
-    if torch.cuda.is_available():
-        check_device(torch.device("cuda"))
-        return Backend(CudaSplats, "cuda")
-    stand_ins.install(monkeypatch)
-    return Backend(CudaSplats, "cpu")
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    check_device(torch.device(request.param))
+    return Backend(CpuSplats if request.param == "cpu" else CudaSplats, request.param)
 
 
 def leaves(gaussians, view):
@@ -173,12 +167,8 @@ def test_the_number_of_threads_changes_no_bit():
     assert all(map(torch.equal, *results))
 
 
-def test_what_cannot_be_rendered_is_refused_by_name(monkeypatch):
+def test_what_cannot_be_rendered_is_refused_by_name():
     with pytest.raises(Refusal, match="SH degree 4"):
         project(*random_scene(0), sh_degree=4)
     with pytest.raises(Refusal, match="mps"):
         check_device(torch.device("mps"))
-    monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(Refusal, match=r"CUDA toolkit.*CUDA_VISIBLE_DEVICES="):
-        check_device(torch.device("cuda"))

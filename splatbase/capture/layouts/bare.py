@@ -8,6 +8,7 @@ from splatbase.capture.files import name_from, photos_in, reduced_copies
 from splatbase.capture.layouts.colmap_model import Y_DOWN_TO_Z_UP
 from splatbase.capture.limits import MAX_PHOTOS_TO_POSE, check_photo_count
 from splatbase.capture.listing import Entry, Listing
+from splatbase.capture.masks import part_masks
 from splatbase.capture.poses import compose, moved_points
 from splatbase.capture.posing import report
 from splatbase.capture.posing.outcome import Outcome
@@ -32,8 +33,8 @@ def photo_folders(root: Path) -> list[Path]:
 
 
 def list_bare(root: Path, folders: list[Path]) -> Listing:
-    listing = Listing(root, "photos without poses", root, applied_transform=Y_DOWN_TO_Z_UP)
-    photos = [name_from(root, photo) for folder in folders for photo in photos_in(folder)]
+    listing = Listing(root, "photos without poses", root, applied_transform=Y_DOWN_TO_Z_UP, posed_here=True)
+    photos, _ = part_masks(root, [name_from(root, photo) for folder in folders for photo in photos_in(folder)])
     _check_enough(listing, photos, folders)
     outcome = _pose(root, photos)
     if not outcome.poses:

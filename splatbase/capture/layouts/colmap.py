@@ -11,9 +11,10 @@ from splatbase.capture.layouts import colmap_binary, colmap_text
 from splatbase.capture.layouts.colmap_model import FIX, Y_DOWN_TO_Z_UP, PosedImage
 from splatbase.capture.layouts.ply import read_ply
 from splatbase.capture.limits import check_photo_count
-from splatbase.capture.listing import Cloud, Entry, Listing, Split
+from splatbase.capture.listing import Cloud, Entry, Listing
 from splatbase.capture.poses import compose, moved_cloud
-from splatbase.capture.wording import counted, refusing
+from splatbase.capture.split_lists import split_from_files
+from splatbase.capture.wording import counted
 from splatbase.errors import Refusal
 
 MODEL_FOLDERS = ("sparse", "sparse/*", "colmap/sparse", "colmap/sparse/*", "colmap", ".")
@@ -48,7 +49,8 @@ def list_colmap(root: Path, models: list[Path]) -> Listing:
         listing.notes.append(f"{name_from(root, model)} is there as binary and as text. The binary files are used.")
     names = _locate(listing, [image.name for image in images])
     _fill_listing(listing, model, images, names)
-    listing.split = _listed_split(root, {image.name: name for image, name in zip(images, names, strict=True) if name})
+    files = {image.name: name for image, name in zip(images, names, strict=True) if name}
+    listing.split = split_from_files(listing, files)
     return listing
 
 
@@ -93,17 +95,3 @@ def _locate(listing: Listing, listed: list[str]) -> list[str | None]:
             renamed = dict(zip(sorted(set(listed)), files, strict=True))
             return [name_from(listing.root, renamed[name]) for name in listed]
     return names
-
-
-def _listed_split(root: Path, files: dict[str, str]) -> Split | None:
-    """From the lists that nerfstudio's colmap parser reads. `files` has the file of each name in the model."""
-    lists = {}
-    for side in ("train", "test", "val", "validation"):
-        path = root / f"{side}_list.txt"
-        if path.is_file():
-            with refusing(path, "Save it as UTF-8 text, with one photo on each line."):
-                lines = path.read_text(encoding="utf-8-sig").splitlines()
-                lists[side] = [files[name] for line in lines if (name := line.strip().replace("\\", "/")) in files]
-                if any(map(str.strip, lines)) and not lists[side]:
-                    raise ValueError("it names no photo of the model")
-    return Split.from_lists(lists, list(files.values()))

@@ -8,6 +8,7 @@ from splatbase.capture.capture import Lens, Pinhole
 from splatbase.capture.files import name_from, photos_in, reduced_copies
 from splatbase.capture.lens import checked
 from splatbase.capture.listing import Entry, Listing
+from splatbase.capture.masks import part_masks
 from splatbase.capture.wording import counted, refusing
 from splatbase.errors import Refusal
 
@@ -35,7 +36,7 @@ def list_llff(path: Path) -> Listing:
 def _photos(path: Path, count: int) -> list[Path]:
     folders = [path.parent / name for name in ("images", *reduced_copies(path.parent, "images"), ".")]
     folder = next((folder for folder in folders if photos_in(folder)), folders[0])
-    files = photos_in(folder)
+    files = [folder / name for name in part_masks(folder, [file.name for file in photos_in(folder)])[0]]
     if len(files) != count:
         raise Refusal(
             f"{path} has {counted(count, 'pose')}, but {folder} has {counted(len(files))}. The file names no photos, "

@@ -11,6 +11,8 @@ from splatbase.capture.layouts.transforms_cloud import find_cloud
 from splatbase.capture.layouts.transforms_lens import frame_lens, states_size, with_shared
 from splatbase.capture.limits import check_photo_count
 from splatbase.capture.listing import Entry, Listing, Split
+from splatbase.capture.poses import ORIENTATIONS
+from splatbase.capture.split_lists import SIDES, match_list
 from splatbase.capture.wording import refusing
 from splatbase.errors import Refusal
 
@@ -27,9 +29,15 @@ def list_transforms(path: Path) -> Listing:
     content = _load(path)
     names = _add_frames(listing, path, content)
     with refusing(path, FIX, TypeError):
-        listing.split = _listed_split(listing.root, content, names)
+        listing.split = _listed_split(listing, content, names)
         if "applied_transform" in content:
             listing.applied_transform = _matrix(content, "applied_transform")
+        listing.applied_scale = float(content.get("applied_scale", 1))
+        if not 0 < listing.applied_scale < np.inf:
+            raise ValueError(f"applied_scale is {listing.applied_scale}, not a positive number")
+        listing.orientation = str(content.get("orientation_override", "up")).lower()
+        if listing.orientation not in ORIENTATIONS:
+            raise ValueError(f"orientation_override is {listing.orientation!r}, not one of {', '.join(ORIENTATIONS)}")
     if path.name == TRAIN_FILE:
         siblings = (path.with_name(f"transforms_{side}.json") for side in ("test", "val"))
         if test := next(filter(Path.is_file, siblings), None):
@@ -97,12 +105,10 @@ def _matrix(fields: dict[str, Any], key: str) -> np.ndarray:
     return matrix[:3]
 
 
-def _listed_split(root: Path, content: dict[str, Any], names: list[str]) -> Split | None:
-    finder = Finder(root)
-    lists = {}
-    for side in ("train", "test", "val"):
-        if listed := content.get(f"{side}_filenames"):
-            lists[side] = [name for name in finder.find_all(list(map(str, listed))) if name]
-            if names and set(lists[side]).isdisjoint(names):
-                raise ValueError(f"{side}_filenames names none of its frames")
+def _listed_split(listing: Listing, content: dict[str, Any], names: list[str]) -> Split | None:
+    lists = {
+        side: match_list(listing, list(map(str, content[key])), f"{key} in {listing.source}")
+        for side in SIDES
+        if content.get(key := f"{side}_filenames") and names
+    }
     return Split.from_lists(lists, names)

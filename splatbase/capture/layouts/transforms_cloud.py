@@ -29,7 +29,7 @@ def find_cloud(listing: Listing, content: Mapping[str, Any]) -> Callable[[], Clo
         positions = {PurePosixPath(image.name).stem: image.camera_to_world[:, 3] for image in read_images(model)}
         for transform in (listing.applied_transform, OLD_APPLIED_TRANSFORM):
             if _same_cameras(listing, positions, transform):
-                return partial(moved_cloud, read, transform)
+                return partial(moved_cloud, read, transform, listing.applied_scale)
     return None
 
 
@@ -43,5 +43,5 @@ def _same_cameras(listing: Listing, positions: dict[str, np.ndarray], transform:
     if len(pairs) < 3:
         return False
     ours, theirs = np.array(pairs).swapaxes(0, 1)
-    errors = np.linalg.norm(moved_points(theirs, transform) - ours, axis=1)
+    errors = np.linalg.norm(moved_points(theirs, transform, listing.applied_scale) - ours, axis=1)
     return bool(np.median(errors) < 1e-3 * np.ptp(ours, axis=0).max())

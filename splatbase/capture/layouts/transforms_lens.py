@@ -7,7 +7,7 @@ from typing import Any
 
 from splatbase.capture.capture import Lens, Pinhole
 from splatbase.capture.decode import stored_size
-from splatbase.capture.lens import checked
+from splatbase.capture.lens import BROWN, checked
 
 PERSPECTIVE_MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
 FISHEYE_MODELS = ("OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE")
@@ -31,8 +31,8 @@ def frame_lens(fields: Mapping[str, Any], photo: Path) -> Lens:
     if model not in PERSPECTIVE_MODELS + FISHEYE_MODELS:
         raise ValueError(f"the camera model {model!r} is not supported")
     pinhole = _pinhole(fields, photo)
-    if model == "FULL_OPENCV":
-        return checked(Lens(pinhole, model, _numbers(fields, ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"))))
+    if model == "FULL_OPENCV" or (model == "OPENCV" and any(_numbers(fields, ("k5", "k6")))):  # k4 to k6 divide
+        return checked(Lens(pinhole, "FULL_OPENCV", _numbers(fields, ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"))))
     coefficients = fields.get("distortion_params") or _numbers(fields, COEFFICIENTS)
     return nerfstudio_lens(pinhole, coefficients, fisheye=model in FISHEYE_MODELS or fields.get("is_fisheye") is True)
 
@@ -45,9 +45,7 @@ def nerfstudio_lens(pinhole: Pinhole, coefficients: Sequence[float], fisheye: bo
     if fisheye:
         return checked(Lens(pinhole, "OPENCV_FISHEYE", (k1, k2, k3, k4)))
     if k4:
-        raise ValueError(
-            "k4 means different things to nerfstudio and OpenCV; for OpenCV's, set camera_model FULL_OPENCV"
-        )
+        return checked(Lens(pinhole, BROWN, (k1, k2, k3, k4, p1, p2)))
     return checked(Lens(pinhole, "FULL_OPENCV", (k1, k2, p1, p2, k3, 0.0, 0.0, 0.0)))
 
 

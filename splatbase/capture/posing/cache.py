@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
@@ -12,27 +11,20 @@ import numpy as np
 import pycolmap
 
 from splatbase.atomic import replacing
+from splatbase.caches import FOLDER_VARIABLE, cache_folder
 from splatbase.capture.capture import Lens, Pinhole
+from splatbase.capture.digests import digest
 from splatbase.capture.posing.outcome import Fault, Link, Outcome
 from splatbase.capture.progress import announce, in_threads
-from splatbase.capture.wording import refusing
-
-FOLDER_VARIABLE = "NS_SPLAT_CACHE"
 
 
 def cache_file(root: Path, names: list[str]) -> Path:
     """Named by all that decides the poses: the photos' names and bytes, this package's code, and its libraries."""
     files = [*(root / name for name in names), *sorted(Path(__file__).parent.glob("*.py"))]
-    digests = in_threads(_digest, files, "Reading photos")
+    digests = in_threads(digest, files, "Reading photos")
     key = hashlib.sha256(json.dumps([names, digests, pycolmap.__version__, cv2.__version__]).encode()).hexdigest()
-    user_caches = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111, never raises
     # A folder each, as two runs that write into one folder would share a draft.
-    return Path(os.environ.get(FOLDER_VARIABLE) or user_caches / "ns-splat", "poses", key[:32], "poses.npz")
-
-
-def _digest(file: Path) -> str:
-    with refusing(file, "Check the file and its permissions."):
-        return hashlib.sha256(file.read_bytes()).hexdigest()
+    return cache_folder() / "poses" / key[:32] / "poses.npz"
 
 
 def load(file: Path) -> Outcome | None:

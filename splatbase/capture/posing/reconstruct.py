@@ -1,9 +1,11 @@
 """From photos to poses, by the way that suits their number."""
 
+import errno
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 import pycolmap
 
@@ -11,9 +13,12 @@ from splatbase.capture.posing import few, many
 from splatbase.capture.posing.copies import write_copy
 from splatbase.capture.posing.outcome import Outcome
 from splatbase.capture.progress import announce, in_threads
+from splatbase.errors import Refusal
+from splatbase.signals import signals_unwind
 
 FEW_PHOTOS = 12
 AFFORDABLE = 24  # the way for few photos matches all pairs
+_NEARLY_FULL = 2**26  # bytes
 
 
 def reconstruct(root: Path, names: list[str]) -> Outcome:
@@ -30,14 +35,31 @@ def reconstruct(root: Path, names: list[str]) -> Outcome:
 @contextmanager
 def _copies(root: Path, names: list[str], side: int) -> Iterator[tuple[Path, list[str], Path]]:
     """Their folder, their names in it, and a folder to work in."""
-    with TemporaryDirectory(prefix="posing-") as temporary, _quiet():
-        folder = Path(temporary, "photos")
+    with signals_unwind(), _workspace() as temporary, _quiet():
+        folder = temporary / "photos"
         copies = in_threads(
             lambda i: write_copy(root / names[i], i, folder, str(PurePosixPath(names[i]).parent), side),
             range(len(names)),
             "Preparing photos",
         )
-        yield folder, copies, Path(temporary)
+        yield folder, copies, temporary
+
+
+@contextmanager
+def _workspace() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="posing-") as temporary:
+            try:
+                yield Path(temporary)
+            except (RuntimeError, ValueError) as error:  # COLMAP's, for a database that cannot grow
+                if shutil.disk_usage(temporary).free > _NEARLY_FULL:
+                    raise
+                raise OSError(errno.ENOSPC, "No space left on device") from error
+    except OSError as error:
+        raise Refusal(
+            f"Posing cannot write to the temporary folder {tempfile.tempdir or ''}: {error.strerror or error}. "
+            "Make room there, or name another folder in TMPDIR."
+        ) from error
 
 
 @contextmanager

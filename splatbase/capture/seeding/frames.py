@@ -9,6 +9,7 @@ import numpy as np
 
 from splatbase.capture.capture import Photo, Pinhole
 from splatbase.capture.pixels import Pixels, load_pixels
+from splatbase.capture.poses import vertical
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +78,7 @@ class Frame:
 
 
 def upward(frames: list[Frame]) -> np.ndarray:
-    """Cameras are seldom rolled, so up is across their right axes. If those all agree, it is their own mean up."""
-    rotations = np.array([frame.rotation for frame in frames])
-    rights = rotations[:, :, 0]
-    up = np.linalg.solve(rights.T @ rights / len(frames) + 0.003 * np.eye(3), -rotations[:, :, 1].mean(axis=0))
+    up = vertical(np.array([frame.rotation * [1, -1, -1] for frame in frames]))
     return up / max(np.linalg.norm(up), 1e-9)
 
 

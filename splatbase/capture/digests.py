@@ -1,0 +1,25 @@
+"""Noticing that a file is no longer the one that a run was started with."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from splatbase.capture.capture import Capture
+from splatbase.capture.progress import in_threads
+from splatbase.capture.wording import refusing, some
+from splatbase.errors import Refusal
+
+
+def digest(file: Path) -> str:
+    with refusing(file, "Restore the file, and check its permissions."):
+        return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def check_unchanged(capture: Capture, names: Iterable[str]) -> None:
+    recorded = [name for name in names if name in capture.digests]
+    found = in_threads(lambda name: digest(capture.root / name), recorded, "Checking photos")
+    if changed := [name for name, now in zip(recorded, found, strict=True) if now != capture.digests[name]]:
+        raise Refusal(
+            f"The photos in {capture.root} have changed since the run was started: {some(changed, 3)}. "
+            "Restore the originals, or start a new run."
+        )

@@ -1,0 +1,1 @@
+"""Checking that a data set's cameras and points explain its photos."""

@@ -1,0 +1,62 @@
+"""Refusing a run's settings before anything is read or written."""
+
+from typing import Any
+
+import torch
+
+from splatbase.errors import Refusal
+from splatbase.host.flags import FROM_ONE, FROM_ZERO, Idle, Range, check_ranges, idle, switched_off
+from splatbase.host.messages import say
+from splatbase.host.settings import check_idle
+from splatbase.render.driver import why_no_gpu
+
+
+def check_settings(config: Any, chosen: dict[str, bool]) -> None:
+    """`chosen` are the settings that the user gave."""
+    machine, accumulation = config.machine, config.gradient_accumulation_steps
+    if machine.num_devices != 1 or machine.num_machines != 1:
+        raise Refusal(
+            "Training on several devices is not supported, as densification would give each a model of its own. "
+            "Leave --machine.num-devices and --machine.num-machines at 1."
+        )
+    if config.mixed_precision or config.use_grad_scaler:
+        raise Refusal("--mixed-precision and --use-grad-scaler are not supported: the rasterizer works in float32.")
+    intervals = ["steps_per_save", "steps_per_eval_batch", "steps_per_eval_image", "steps_per_eval_all_images"]
+    check_ranges(config, "", {"max_num_iterations": Range(1, 1e9), **dict.fromkeys(intervals, FROM_ZERO)})
+    check_ranges(config.logging, "logging.", {"steps_per_log": FROM_ONE})
+    check_ranges(machine, "machine.", {"seed": Range(0, 2**32)})
+    if not accumulation.keys() <= config.optimizers.keys() or min(accumulation.values(), default=1) < 1:
+        raise Refusal(f"--gradient-accumulation-steps takes counts from 1 for any of: {', '.join(config.optimizers)}.")
+    has_charts = config.is_tensorboard_enabled() or config.is_wandb_enabled() or config.is_comet_enabled()
+    of_charts = ["steps_per_eval_batch", "steps_per_eval_image", "log_gradients", "pipeline.steps_per_variance"]
+    check_idle(chosen, idle(not has_charts, "--vis has no tensorboard, wandb or comet", *of_charts), refuse=False)
+    config.pipeline.datamanager.check()
+    config.pipeline.model.check()
+    if machine.device_type != "mps" and not torch.cuda.is_available():
+        _do_without_gpu(config, chosen)
+
+
+def _do_without_gpu(config: Any, chosen: dict[str, bool]) -> None:
+    cause, was_chosen = why_no_gpu(), "machine.device_type" in chosen
+    # A stored run may come from a machine that had one.
+    if config.machine.device_type == "cuda" and (was_chosen or not config.is_stored()):
+        raise Refusal(f"--machine.device-type is cuda. {cause or 'torch finds no GPU.'}\nLeave it out to use the CPU.")
+    if cause and not was_chosen:
+        say(f"{cause}\nUntil then, training runs on the CPU, which is much slower.", "yellow")
+    config.machine.device_type = "cpu"
+
+
+def idle_settings(config: Any) -> dict[str, Idle]:
+    """The settings that change nothing, given the others, and why."""
+    model, datamanager = config.pipeline.model, config.pipeline.datamanager
+    return (
+        {f"pipeline.model.{name}": cause for name, cause in model.idle_flags().items()}
+        | {f"pipeline.datamanager.{name}": cause for name, cause in datamanager.idle_flags().items()}
+        | idle(True, "it is for other kinds of model", "prompt")
+        | idle(True, "there is one machine", "machine.machine_rank", "machine.dist_url")
+        | idle("viewer" not in config.vis, "--vis has no viewer to go on in", "start_paused")
+        | idle(config.load_dir is None, "there is no --load-dir", "load_step")
+        | idle(config.load_dir is not None, "there is a --load-dir", "load_checkpoint")
+        | switched_off(model, "camera_optimizer.mode", model.camera_optimizer.mode == "off", "optimizers.camera_opt")
+        | switched_off(model, "use_bilateral_grid", not model.use_bilateral_grid, "optimizers.bilateral_grid")
+    )
