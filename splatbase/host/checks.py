@@ -1,5 +1,6 @@
 """Refusing a run's settings before anything is read or written."""
 
+import re
 from typing import Any
 
 import torch
@@ -30,6 +31,8 @@ def check_settings(config: Any, chosen: dict[str, bool]) -> None:
     has_charts = config.is_tensorboard_enabled() or config.is_wandb_enabled() or config.is_comet_enabled()
     of_charts = ["steps_per_eval_batch", "steps_per_eval_image", "log_gradients", "pipeline.steps_per_variance"]
     check_idle(chosen, idle(not has_charts, "--vis has no tensorboard, wandb or comet", *of_charts), refuse=False)
+    if config.is_tensorboard_enabled() and re.search("[\udc80-\udcff]", str(config.get_base_dir())):
+        raise Refusal(f"TensorBoard cannot write to {config.get_base_dir()}, as that is not UTF-8. Rename the folder.")
     config.pipeline.datamanager.check()
     config.pipeline.model.check()
     if machine.device_type != "mps" and not torch.cuda.is_available():

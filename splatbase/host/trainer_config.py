@@ -1,5 +1,6 @@
 """A run's settings, and the hooks through which Nerfstudio's commands start and open runs."""
 
+import os
 import sys
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -151,6 +152,12 @@ class SplatTrainerConfig(TrainerConfig, Stored):
 
     def get_base_dir(self) -> Path:
         return self._found_in or super().get_base_dir()
+
+    def set_experiment_name(self) -> None:
+        if self.experiment_name is None:
+            super().set_experiment_name()
+            # The data folder's name need not be UTF-8, but TensorBoard and the viewer take nothing else.
+            self.experiment_name = os.fsencode(str(self.experiment_name)).decode(errors="replace")
 
     def set_timestamp(self) -> None:
         self._named_by_time |= self.timestamp == "{timestamp}"

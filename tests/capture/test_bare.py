@@ -1,6 +1,7 @@
 import errno
 import re
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -163,3 +164,11 @@ def test_posing_that_is_cut_short_leaves_no_copies(tmp_path, monkeypatch, fault)
     with pytest.raises((Refusal, SystemExit), match="No space left.*TMPDIR" if fault == "full" else "143"):
         read(tmp_path / "photos")
     assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_posing_needs_room_for_its_database(tmp_path, monkeypatch):
+    for number in range(3):
+        save(picture(number + 100), tmp_path / f"{number}.png")
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=10**6))
+    with pytest.raises(Refusal, match=r"needs 18 MB.*TMPDIR"):
+        read(tmp_path)

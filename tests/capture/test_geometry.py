@@ -82,6 +82,7 @@ def test_the_poses_of_other_photos_are_refused(root):
     [
         (lambda xyz: xyz + np.array([5e5, 5e6, 0]), "no camera sees them"),
         (lambda xyz: xyz[:, [0, 2, 1]] * [1, -1, 1] + [0, 12, 0], "do not lie where"),
+        (lambda xyz: xyz + np.array([4e4, 4e4, -3e4]), "no camera sees them"),  # a speck straight ahead
         (lambda xyz: xyz * 0.5, "do not lie where"),
     ],
 )

@@ -22,7 +22,7 @@ def why_unfit(root: Path, points: Points, train: list[Photo], matches: Matches) 
     """None if the points may well lie on what the photos show."""
     step = -(-len(points.xyz) // _SAMPLE)
     xyz, rgb = points.xyz[::step], points.rgb[::step]
-    seeing = [_project(photo, xyz)[1] for photo in train[:: -(-len(train) // 200)]]
+    seeing = [_project(photo, xyz)[1] & (not _is_speck(photo, xyz)) for photo in train[:: -(-len(train) // 100)]]
     if np.any(seeing, axis=0).mean() < _LEAST_IN_VIEW or np.any(seeing, axis=1).mean() < 0.1:
         return "no camera sees them" if not np.any(seeing) else "the cameras hardly see them"
     on_surfaces = _share_on_surfaces(xyz, train, matches)
@@ -33,6 +33,13 @@ def why_unfit(root: Path, points: Points, train: list[Photo], matches: Matches) 
     else:
         unfit = likeness < (0.35 if on_surfaces is not None and on_surfaces < 0.6 else 0.15)
     return "they do not lie where the photos show things" if unfit else None
+
+
+def _is_speck(photo: Photo, xyz: np.ndarray) -> bool:
+    """Whether the whole cloud is so far away that it would cover next to nothing of the photo."""
+    low, high = np.quantile(xyz[:: -(-len(xyz) // 500)], [0.02, 0.98], axis=0)
+    size, distance = np.linalg.norm(high - low), np.linalg.norm((low + high) / 2 - photo.camera_to_world[:, 3])
+    return bool(size * photo.camera.fx < 0.02 * photo.camera.width * distance)
 
 
 def _project(photo: Photo, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ from splatbase.signals import signals_unwind
 
 FEW_PHOTOS = 12
 AFFORDABLE = 24  # the way for few photos matches all pairs
-_NEARLY_FULL = 2**26  # bytes
+_DATABASE_BYTES = 2_500_000  # for each photo
 
 
 def reconstruct(root: Path, names: list[str]) -> Outcome:
@@ -42,6 +42,9 @@ def _copies(root: Path, names: list[str], side: int) -> Iterator[tuple[Path, lis
             range(len(names)),
             "Preparing photos",
         )
+        # COLMAP aborts the process if its database cannot grow.
+        if shutil.disk_usage(temporary).free < (needed := _DATABASE_BYTES * (len(names) + 4)):
+            raise OSError(errno.ENOSPC, f"it needs {needed / 1e6:,.0f} MB more")
         yield folder, copies, temporary
 
 
@@ -49,12 +52,7 @@ def _copies(root: Path, names: list[str], side: int) -> Iterator[tuple[Path, lis
 def _workspace() -> Iterator[Path]:
     try:
         with tempfile.TemporaryDirectory(prefix="posing-") as temporary:
-            try:
-                yield Path(temporary)
-            except (RuntimeError, ValueError) as error:  # COLMAP's, for a database that cannot grow
-                if shutil.disk_usage(temporary).free > _NEARLY_FULL:
-                    raise
-                raise OSError(errno.ENOSPC, "No space left on device") from error
+            yield Path(temporary)
     except OSError as error:
         raise Refusal(
             f"Posing cannot write to the temporary folder {tempfile.tempdir or ''}: {error.strerror or error}. "
