@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from splatbase.capture.capture import Capture, Photo
+from splatbase.capture.capture import Capture
+from splatbase.capture.level import up_of
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.errors import Refusal
 
@@ -45,16 +46,6 @@ def natural_gap(values: np.ndarray) -> float | None:
     return float(ordered[lower[widths.argmax()]] + widths.max() / 2)
 
 
-def up_axis(photos: list[Photo], points: np.ndarray) -> np.ndarray:
-    """Cameras are seldom rolled, so up is across their right axes. If those all agree, it is across the ground."""
-    poses = np.array([photo.camera_to_world for photo in photos])
-    spreads, axes = np.linalg.eigh(poses[:, :, 0].T @ poses[:, :, 0] / len(poses))
-    if spreads[1] < 0.03 and len(points) > 3:
-        axes = np.linalg.eigh(np.cov(points.T))[1]
-    above = (poses[:, :, 3].mean(axis=0) - np.median(points, axis=0)) @ axes[:, 0] >= 0
-    return axes[:, 0] if above else -axes[:, 0]
-
-
 def group_photos(capture: Capture, seeds: Seeds, rule: Rule, far_pattern: str = "*aerial*") -> Grouping:
     photos, trained = capture.train + capture.held_out, slice(len(capture.train))
     positions = np.array([photo.camera_to_world[:, 3] for photo in photos])
@@ -88,7 +79,7 @@ def group_photos(capture: Capture, seeds: Seeds, rule: Rule, far_pattern: str = 
         return grouping(far, True, f"by the pattern {far_pattern!r}")
 
     by_footprint = cut(np.log(distances / [photo.camera.fx for photo in photos]), "footprint")
-    up = up_axis(capture.train, seeds.measured)
+    up = up_of(capture, seeds.measured)
     heights = positions @ up - np.quantile(seeds.measured @ up, 0.1)
     # The floor keeps small differences near the ground from counting as a gap.
     by_altitude = cut(np.log(np.maximum(heights, 0) + 0.25 * np.quantile(distances[trained], 0.1)), "altitude")

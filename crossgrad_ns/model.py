@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
-from nerfstudio.cameras.cameras import Cameras
 from torch import Tensor
 
 from crossgrad_ns.exposure import Exposures
-from crossgrad_ns.panel import Panel
+from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR
+from crossgrad_ns.panel import opposed_gradients
 from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
 from splatbase.host.flags import FROM_ZERO, Range, Run
@@ -18,6 +18,7 @@ from splatbase.host.model import SplatModel
 from splatbase.host.model_config import SplatModelConfig, gaussian_budget
 from splatbase.host.photos import Batch, reduce_batch
 from splatbase.render import Gaussians, Image, Splats
+from splatbase.viewer.shows import Colour, Show
 
 
 @dataclass
@@ -76,9 +77,6 @@ class CrossGradModel(SplatModel):
         self.exposures = Exposures(self.far)
         self.register_buffer("last_losses", torch.zeros(self.num_train_data))
         self.register_buffer("conflict_rates", torch.zeros(len(self.gauss_params)))
-        self.crossgrad = Panel(
-            self.far, lambda: float(self.conflict_rates[self.conflict_rates > 0].mean().nan_to_num())
-        )
 
     def make_strategy(self, **settings: Any) -> GroupDensifier:
         return GroupDensifier(
@@ -124,8 +122,12 @@ class CrossGradModel(SplatModel):
                 gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
             yield list(gradients)
 
-    def viewer_outputs(self, camera: Cameras, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        colours = self.crossgrad.colours(self.sample_gradients, (self.step // 100, self.num_points))
-        return (
-            {} if colours is None else {"rgb": self.paint(camera, colours.to(self.device).expand(self.num_points, 3))}
-        )
+    def shows(self) -> list[Show]:
+        return [opposed_gradients(self)] if 0 < sum(self.far) < len(self.far) else []
+
+    def camera_colours(self) -> list[tuple[str, Colour]]:
+        return [("far", FAR_COLOUR) if far else ("near", NEAR_COLOUR) for far in self.far]
+
+    def remarks(self) -> list[str]:
+        rates = [rate for rate in self.conflict_rates.tolist() if rate > 0]  # the others were never measured
+        return [f"gradients conflict in {sum(rates) / len(rates):.0%} of steps"] if rates else []

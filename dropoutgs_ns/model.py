@@ -8,13 +8,10 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 import torch
-from nerfstudio.cameras.cameras import Cameras
-from nerfstudio.utils.colormaps import apply_float_colormap
-from nerfstudio.viewer.viewer_elements import ViewerDropdown, ViewerSlider
 from torch import Tensor
 
-from dropoutgs_ns import depth
-from dropoutgs_ns.edges import edge_scores, edge_strength
+from dropoutgs_ns import depth, panel
+from dropoutgs_ns.edges import edge_strength
 from dropoutgs_ns.guided import GuidedModel, GuidedModelConfig
 from dropoutgs_ns.rdr import draw_survivors, rdr_loss
 from dropoutgs_ns.strategy import EdgeSplitting
@@ -24,6 +21,7 @@ from splatbase.host.flags import FROM_ZERO, THRESHOLD, Idle, Range, Run, idle, s
 from splatbase.host.model_config import gaussian_budget
 from splatbase.host.photos import Batch, BudgetedCache, reduce_batch
 from splatbase.render import Image, Splats, View
+from splatbase.viewer.shows import Show
 
 _EDGE_VIEWS = 4
 _EDGES_SHARE = 0.03  # of the free memory
@@ -130,12 +128,6 @@ class DropoutGSModelConfig(GuidedModelConfig):
 
 
 class DropoutGSModel(GuidedModel):
-    def populate_modules(self) -> None:
-        super().populate_modules()
-        self._shown_scores: tuple[tuple[int, int], Tensor] | None = None
-        self.show = ViewerDropdown("Show", "picture", ["picture", "sub-model", "difference", "edge scores"])
-        self.shown_rate = ViewerSlider("Dropout rate", float(self.config.dropout_rate), 0.0, 0.95, step=0.05)
-
     def make_strategy(self, **settings: Any) -> EdgeSplitting:
         config = self.config
         return EdgeSplitting(
@@ -204,27 +196,5 @@ class DropoutGSModel(GuidedModel):
             total = total + depth.depth_loss(rendered, prior, known & drawn, patch, config.depth_tolerance)
         return total
 
-    def viewer_outputs(self, camera: Cameras, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        if self.show.value == "picture":
-            return {}
-        if self.show.value == "edge scores":
-            return {"rgb": self.paint(camera, apply_float_colormap(self._edge_shades()[:, None], "inferno"))}
-        # A generator of its own leaves training's draws alone, and keeps the sub-model still as the camera moves.
-        keep = draw_survivors(
-            self.num_points, self.shown_rate.value, self.device, torch.Generator(self.device).manual_seed(0)
-        )
-        cropped = self.cropped()
-        thinned = self.render(
-            self.view_of(camera), self._get_background_color(), keep if cropped is None else keep & cropped
-        )
-        if self.show.value == "sub-model":
-            return thinned
-        difference = (thinned["rgb"] - outputs["rgb"]).abs().mean(dim=2, keepdim=True)
-        return {"rgb": apply_float_colormap((4 * difference).clamp(max=1), "inferno")}
-
-    def _edge_shades(self) -> Tensor:
-        state = (self.step // self.config.refine_every, self.num_points)
-        if self._shown_scores is None or self._shown_scores[0] != state:
-            scores = edge_scores(self.edge_views())[0]
-            self._shown_scores = state, (scores / (4 * scores.mean() + 1e-12)).clamp(0, 1)
-        return self._shown_scores[1]
+    def shows(self) -> list[Show]:
+        return panel.shows(self)

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR, Grouping, group_photos, up_axis
+from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR, Grouping, group_photos
 from splatbase.capture.capture import Capture
+from splatbase.capture.level import up_of
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.read import read_capture
 from splatbase.capture.seeding import seed
@@ -54,7 +55,7 @@ def _suggest(capture: Capture, grouping: Grouping) -> tuple[str, str]:
 
 def _draw(capture: Capture, seeds: Seeds, grouping: Grouping) -> Figure:
     photos = capture.train + capture.held_out
-    up, points = up_axis(capture.train, seeds.measured), seeds.at_most(5000).measured
+    up, points = up_of(capture, seeds.measured), seeds.at_most(5000).measured
     positions = np.array([photo.camera_to_world[:, 3] for photo in photos])
     level = np.linalg.svd(up[None])[2][1:]
     along = np.linalg.eigh(np.cov(level @ np.vstack([positions, positions]).T))[1][:, 1] @ level

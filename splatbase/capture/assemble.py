@@ -61,6 +61,7 @@ def assemble(listing: Listing, root_as_typed: Path, options: CaptureOptions, sca
         compose(transform / [1, 1, 1, listing.applied_scale], listing.applied_transform),
         scale * listing.applied_scale,
         has_alpha=any(found.transparent and not found.fully_masked for found in findings[: len(split.train)]),
+        may_be_turned=not listing.keep_coordinates and listing.orientation is None,
         digests={name: digest for found in findings for name, digest in found.digests.items()},
         notes=notes,
     )

@@ -77,6 +77,10 @@ class Capture:
     scale: float
     has_alpha: bool = False
     """Whether any training photo is partly transparent."""
+    may_be_turned: bool = False
+    """False if a dataparser or the data set chose the orientation. It is not recorded with a run."""
+    is_level: bool = False
+    """Whether +z is known to be up."""
     points: Points | None = None
     """The data set's points, if it has enough and they may be used. They are not recorded with a run."""
     groups: dict[str, str] = field(default_factory=dict)

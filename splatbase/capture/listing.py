@@ -58,8 +58,8 @@ class Listing:
     applied_transform: np.ndarray = field(default_factory=lambda: np.eye(4)[:3])
     applied_scale: float = 1.0
     """With `applied_transform`, what already took the original coordinates to those of the entries."""
-    orientation: str = "up"
-    """What is turned to +z, by nerfstudio's names."""
+    orientation: str | None = None
+    """What the data set wants turned to +z, by nerfstudio's names."""
     keep_coordinates: bool = False
     posed_here: bool = False
     """Whether the poses were found, and verified, from these very photos."""

@@ -57,9 +57,9 @@ ORIENTATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def normalisation(poses: np.ndarray, orientation: str = "up") -> tuple[np.ndarray, float]:
+def normalisation(poses: np.ndarray, orientation: str | None = None) -> tuple[np.ndarray, float]:
     """The [3, 4] transform and the scale that turn up to +z and fit the cameras into ±1 about the origin."""
-    up = ORIENTATIONS[orientation](poses)
+    up = ORIENTATIONS[orientation or "up"](poses)
     # Cameras that look straight down from opposite headings have no mean up.
     rotation = Rotation.align_vectors([0, 0, 1], up)[0].as_matrix() if np.linalg.norm(up) > 1e-6 else np.eye(3)
     positions = poses[:, :, 3]

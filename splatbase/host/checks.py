@@ -33,6 +33,8 @@ def check_settings(config: Any, chosen: dict[str, bool]) -> None:
     check_idle(chosen, idle(not has_charts, "--vis has no tensorboard, wandb or comet", *of_charts), refuse=False)
     if config.is_tensorboard_enabled() and re.search("[\udc80-\udcff]", str(config.get_base_dir())):
         raise Refusal(f"TensorBoard cannot write to {config.get_base_dir()}, as that is not UTF-8. Rename the folder.")
+    of_table = ["logging.local_writer.max_log_size", "logging.local_writer.stats_to_track"]
+    check_idle(chosen, idle(True, "progress is shown in one line", *of_table), refuse=False)
     config.pipeline.datamanager.check()
     config.pipeline.model.check()
     if machine.device_type != "mps" and not torch.cuda.is_available():

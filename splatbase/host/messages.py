@@ -13,6 +13,8 @@ from splatbase.errors import Refusal
 
 def say(text: str, style: str | None = None) -> None:
     """Prints `text` as it is: file names are not markup, and a command must not be broken across lines."""
+    if CONSOLE.is_terminal:
+        print(end="\x1b[K")  # the progress line
     CONSOLE.print(text, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 

@@ -20,10 +20,12 @@ from splatbase.densify import Densifier, Optimizers, remove_faintest
 from splatbase.host import scoring
 from splatbase.host.flags import STOCK_STEPS, Run, fill_unset
 from splatbase.host.initial import initial_parameters
+from splatbase.host.lenses import through_lens
 from splatbase.host.messages import refusals_end_the_command
 from splatbase.host.photos import Batch, BudgetedCache, Photos, reduce_batch
 from splatbase.loss import photometric_loss
 from splatbase.render import Gaussians, Image, Splats, View, project
+from splatbase.viewer.shows import CAMERA_COLOUR, Colour, Show
 
 _VISER_GREY = (0.1490, 0.1647, 0.2157)
 _DECAY_INTERVAL = 10
@@ -34,6 +36,7 @@ class SplatModel(SplatfactoModel):
     config: Any  # a SplatModelConfig whose unset fields have been filled in
     training_photos: Photos
     total_steps = 1
+    shown: Show | None = None
 
     def populate_modules(self) -> None:
         fill_unset(
@@ -166,14 +169,25 @@ class SplatModel(SplatfactoModel):
         try:
             with torch.no_grad():
                 self.set_crop(obb_box)
-                outputs = self.get_outputs(camera)
-                return outputs | self.viewer_outputs(camera, outputs)
+                return through_lens(camera, self._draw_shown, self.device)
         finally:
             sys.settrace(tracer)
 
-    def viewer_outputs(self, camera: Cameras, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        """What the method's controls in the viewer ask for instead of the usual outputs."""
-        return {}
+    def _draw_shown(self, camera: Cameras) -> dict[str, Tensor]:
+        outputs, shown = self.get_outputs(camera), self.shown
+        return outputs if shown is None else outputs | shown.draw(camera, outputs)
+
+    def shows(self) -> list[Show]:
+        """What the viewer offers besides the picture."""
+        return []
+
+    def camera_colours(self) -> list[tuple[str, Colour]]:
+        """For the viewer: the name and colour of each training photo's group."""
+        return [("training", CAMERA_COLOUR)] * self.num_train_data
+
+    def remarks(self) -> list[str]:
+        """The method's own lines in the viewer's status."""
+        return []
 
     def paint(self, camera: Cameras, colours: Tensor) -> Tensor:
         """The picture that the Gaussians give with other colours ([N, 3])."""

@@ -89,7 +89,7 @@ class Photos(Sequence[tuple[Cameras, Batch]]):
         self, capture: Capture, photos: list[Photo], cache: BudgetedCache[str, Batch], workers: int | None
     ) -> None:
         self.root, self.photos = capture.root, photos
-        self._capture, self._cache = capture, cache
+        self.capture, self._cache = capture, cache
         self._cameras: dict[int, Cameras] = {}
         self._readers = ThreadPoolExecutor(workers)
         self._expected: dict[int, Future[Batch]] = {}
@@ -114,7 +114,7 @@ class Photos(Sequence[tuple[Cameras, Batch]]):
         }
 
     def _read(self, index: int) -> Batch:
-        check_unchanged(self._capture, self.photos[index].files)
+        check_unchanged(self.capture, self.photos[index].files)
         pixels = load_pixels(self.root, self.photos[index])
         planes = {"image": pixels.image.transpose(2, 0, 1), "mask": pixels.mask}
         planes["depth_image"] = load_depth(self.root, self.photos[index])

@@ -9,6 +9,7 @@ import torch
 from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
 from nerfstudio.utils.rich_utils import CONSOLE
+from nerfstudio.viewer.viewer_elements import ViewerControl
 from rich.progress import track
 from torch import Tensor
 
@@ -27,6 +28,17 @@ Losses = dict[str, Tensor]
 @dataclass
 class SplatPipelineConfig(VanillaPipelineConfig):
     _target: type = field(default_factory=lambda: SplatPipeline)
+
+
+class ViewerHook(ViewerControl):
+    """The viewer looks for such objects in a pipeline, and hands itself to each."""
+
+    session: Any = None
+
+    def _setup(self, viewer: Any) -> None:
+        from splatbase.viewer.session import Session
+
+        self.session = Session(viewer)
 
 
 class SplatPipeline(VanillaPipeline):
@@ -52,6 +64,7 @@ class SplatPipeline(VanillaPipeline):
         )
         self.model.to(device)
         self.model.training_photos = self.datamanager.train_photos
+        self.viewer_hook = ViewerHook()
 
     @refusals_end_the_command()
     def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
@@ -117,8 +130,9 @@ class SplatPipeline(VanillaPipeline):
                 "yellow",
             )
         lpips, by_photo = self.lpips, {}
+        bar: Any = {"console": CONSOLE, "transient": True, "disable": not CONSOLE.is_terminal}
         comparisons = scoring.compare_all(self.model, photos)
-        for index, comparison in track(comparisons, "Scoring", len(photos), console=CONSOLE, transient=True):
+        for index, comparison in track(comparisons, "Scoring", len(photos), **bar):
             scores = scoring.score(comparison, lpips, config.color_corrected_metrics)
             if is_ns_eval:
                 scores |= scoring.score_as_papers(comparison, lpips if config.lpips_net == "vgg" else None)

@@ -13,7 +13,6 @@ from splatbase.atomic import replacing
 from splatbase.errors import Refusal
 from splatbase.host.messages import say
 from splatbase.host.model import SplatModel
-from splatbase.host.pipeline import SplatPipeline
 from splatbase.ply import visible_count, write_ply
 
 SPLAT, HISTORY = "splat.ply", "history.json"
@@ -32,13 +31,20 @@ class History:
         yield
         self._clock_zero += time.perf_counter() - started
 
+    def seconds(self) -> float:
+        return time.perf_counter() - self._clock_zero
+
     def add(self, step: int, scores: dict[str, Any]) -> None:
         finite = {key: float(value) for key, value in scores.items() if math.isfinite(value)}
-        self.rows.append({"step": step, "seconds": time.perf_counter() - self._clock_zero, **finite})
+        self.rows.append({"step": step, "seconds": self.seconds(), **finite})
 
 
 def resume_command(config: Any) -> str:
     return shlex.join(["ns-train", config.method_name, "--load-config", str(config.get_base_dir() / "config.yml")])
+
+
+def view_command(folder: Path) -> str:
+    return shlex.join(["ns-viewer", "--load-config", str(folder / "config.yml")])
 
 
 def write_splat(model: SplatModel, folder: Path) -> None:
@@ -60,7 +66,7 @@ def _writing(path: Path) -> Iterator[BinaryIO]:
         raise Refusal(f"The run is saved, but {path} could not be written ({error}).") from error
 
 
-def say_results(pipeline: SplatPipeline, folder: Path, history: History, scores: dict[str, float]) -> None:
+def say_results(pipeline: Any, folder: Path, history: History, scores: dict[str, float]) -> None:
     last, count = history.rows[-1], visible_count(pipeline.model.gaussians())
     say(f"\n{count:,} Gaussians after {last['step'] + 1:,} steps and {last['seconds']:,.0f} s.", "bold")
     photos, prefix = pipeline.scored_photos()
@@ -69,5 +75,5 @@ def say_results(pipeline: SplatPipeline, folder: Path, history: History, scores:
         say(f"{'Nothing was held out. Training' if prefix else 'Held-out'} photos ({len(photos)}): {', '.join(shown)}")
     config = shlex.quote(str(folder / "config.yml"))
     say(f"Splat:    {folder / SPLAT}")
-    say(f"View:     ns-viewer --load-config {config}")
+    say(f"View:     {view_command(folder)}")
     say(f"Evaluate: ns-eval --load-config {config}")

@@ -7,6 +7,7 @@ from typing import Any
 from splatbase.capture.capture import Capture
 from splatbase.capture.digests import check_unchanged
 from splatbase.capture.files import absolute
+from splatbase.capture.level import levelled
 from splatbase.capture.record import RECORD, fingerprint, load_record
 from splatbase.capture.seeding import Seeding, seed
 from splatbase.capture.seeding.seeds import Seeds
@@ -41,6 +42,7 @@ def begin(config: Any, chosen: dict[str, bool]) -> tuple[Capture, Start]:
     lacks = model.wanting(capture, bool(seeds.surfaces))
     lacks |= idle(seeding != "random", "the seeds are not random", "num_random")
     check_idle(chosen, {f"pipeline.model.{name}": cause for name, cause in lacks.items()}, refuse=False)
+    capture, seeds = levelled(capture, seeds)
     datamanager.group(capture, seeds)
     return capture, Start(seeds.scene_depth(capture.train), seeds, None)
 

@@ -32,8 +32,8 @@ def read_config(config_path: Path) -> Any:
     return config
 
 
-def open_run(config_path: Path) -> tuple[Any, Any, dict[str, Any]]:
-    """A run's config, its pipeline ready to be scored, and its checkpoint."""
+def open_run(config_path: Path) -> tuple[Any, Any]:
+    """A run's config, and its pipeline ready to be scored."""
     importlib.import_module("nerfstudio.configs.method_configs")  # loads the methods, so that their classes are known
     config = read_config(config_path)
     path = choose_checkpoint(config.get_checkpoint_dir(), config.load_step)
@@ -42,7 +42,7 @@ def open_run(config_path: Path) -> tuple[Any, Any, dict[str, Any]]:
         pipeline = config.pipeline.setup(device="cuda" if torch.cuda.is_available() else "cpu", test_mode="test")
     pipeline.eval()
     pipeline.load_pipeline(checkpoint["pipeline"], checkpoint["step"])
-    return config, pipeline, checkpoint
+    return config, pipeline
 
 
 def _loader() -> type[yaml.SafeLoader]:

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
+from io import StringIO
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from nerfstudio.engine.callbacks import TrainingCallbackLocation
@@ -21,9 +23,11 @@ from splatbase.host.allocator import keep_freed_memory, return_freed_memory, spa
 from splatbase.host.guard import Guard
 from splatbase.host.messages import host_is_quiet, refusals_end_the_command, say
 from splatbase.host.pipeline import SplatPipeline
+from splatbase.host.progress import Progress
 from splatbase.host.results import History, resume_command, say_results, write_history
 from splatbase.host.saving import restore, save_after_running_out_of_memory, save_work, try_to_save
 from splatbase.host.start import Start
+from splatbase.ply import visible_count
 from splatbase.signals import deferring_signals
 
 
@@ -38,12 +42,20 @@ class SplatTrainer(Trainer):
         self.steps_done, self.scene_depth = 0, start.scene_depth
         self.stop_training = False
         self.history = History([])
+        self._progress = Progress(self)
 
     @refusals_end_the_command()
     def setup(self, test_mode: Any = "val") -> None:
         keep_freed_memory()
-        with host_is_quiet():
+        # The progress line takes the place of Nerfstudio's table, and one line that of viser's banner.
+        with (
+            host_is_quiet(),
+            patch.object(self.config.logging.local_writer, "enable", False),
+            redirect_stdout(StringIO()),
+        ):
             super().setup(test_mode)
+        for line in getattr(self.viewer_state, "viewer_info", ()):
+            say(line, "bold")
         self.guard = Guard(self.pipeline.device)
 
     def setup_optimizers(self) -> Optimizers:
@@ -79,6 +91,7 @@ class SplatTrainer(Trainer):
                 if self.steps_done:
                     save_work(self, with_splat=is_finished)
             if not is_finished or received:
+                self._progress.end("Stopped", viewer_closes=True)
                 say(f"\nStopped and saved after {self.steps_done:,} steps. To go on:\n  {resume_command(self.config)}")
                 if received:
                     raise SystemExit(128 + received[0])
@@ -86,6 +99,7 @@ class SplatTrainer(Trainer):
             self._finish()
         finally:
             self.config.release_folder()
+        self._progress.end("Finished", viewer_closes=self.config.viewer.quit_on_train_completion)
         if not self.config.viewer.quit_on_train_completion:
             self._train_complete_viewer()
 
@@ -98,6 +112,7 @@ class SplatTrainer(Trainer):
                         time.sleep(0.01)
                 else:
                     self.take_step()
+                self._progress.report()
             return
         except torch.cuda.OutOfMemoryError:
             pass  # only leaving this block lets go of the step's tensors
@@ -113,8 +128,9 @@ class SplatTrainer(Trainer):
             scores: dict[str, float] = {}
             with self._going_on_unscored():
                 scores = self._score(self.steps_done - 1)
-            if not scores:
-                self.history.add(self.steps_done - 1, {})
+            self.history.add(
+                self.steps_done - 1, {"gaussians": visible_count(self.pipeline.model.gaussians()), **scores}
+            )
             writer.write_out_storage()
             write_history(self.history, self.base_dir)
             say_results(self.pipeline, self.base_dir, self.history, scores)
@@ -186,7 +202,7 @@ class SplatTrainer(Trainer):
         if self.has_event_writer():
             self._log_one_held_out_photo(step)
         if step_check(step, self.config.steps_per_eval_all_images):
-            self._score(step)
+            self.history.add(step, self._score(step))
 
     @contextmanager
     def _going_on_unscored(self) -> Iterator[None]:
@@ -211,7 +227,6 @@ class SplatTrainer(Trainer):
     def _score(self, step: int) -> dict[str, float]:
         scores = self.pipeline.scores()
         writer.put_dict("Eval Images Metrics Dict (all images)", scores, step)
-        self.history.add(step, scores)
         return scores
 
     def save_checkpoint(self, step: int) -> None:

@@ -69,7 +69,7 @@ class SplatTrainerConfig(TrainerConfig, Stored):
     """The device and the seed."""
     logging: LoggingConfig = field(
         default_factory=lambda: LoggingConfig(
-            steps_per_log=50, local_writer=LocalWriterConfig(enable=True, max_log_size=3), profiler="none"
+            steps_per_log=50, local_writer=LocalWriterConfig(enable=True), profiler="none"
         )
     )
     """What is logged, and how often."""
@@ -82,12 +82,14 @@ class SplatTrainerConfig(TrainerConfig, Stored):
     format_version: Suppress[int] = FORMAT_VERSION
     saved_in: Suppress[Path | None] = None
     """The run's folder when it was saved, as an absolute path."""
+    typed: Suppress[tuple[str, ...]] = ()
+    """The settings that the user gave, which a report shows first."""
     saved_as: Suppress[str | None] = None
     """The folder that its names gave then. Other names describe another run."""
 
     means_decay: ClassVar[float] = 0.01
     """The last learning rate of the means over the first."""
-    added_later: ClassVar = {"saved_as": None}
+    added_later: ClassVar = {"saved_as": None, "typed": ()}
 
     # None of these is stored.
     _found_in = None  # the run's folder, wherever it lies now
@@ -202,6 +204,7 @@ class SplatTrainerConfig(TrainerConfig, Stored):
             check_idle(chosen, self.idle_flags())
             check_device(torch.device(self.machine.device_type))
         self._fill_defaults(capture, self._start.scene_depth)
+        self.typed = tuple(sorted({*self.typed, *chosen}))
         self.load_dir = self.load_step = self.load_checkpoint = self.load_config = None
         try:
             folder = self._claim_folder(is_new=path is None)
@@ -264,7 +267,7 @@ class SplatTrainerConfig(TrainerConfig, Stored):
         assert self.max_num_iterations is not None
         run = Run(self.max_num_iterations, len(capture.train), capture.train_pixels, scene_depth)
         # Scoring a photo takes about as long as a step, and should stay a small part of the run.
-        scoring_interval = max(run.share(0.1), 30 * len(capture.held_out))
+        scoring_interval = max(run.share(0.1), min(30 * len(capture.held_out), run.share(0.34)))
         fill_unset(
             self, {"steps_per_eval_image": max(run.share(0.05), 100), "steps_per_eval_all_images": scoring_interval}
         )

@@ -35,8 +35,8 @@ def list_transforms(path: Path) -> Listing:
         listing.applied_scale = float(content.get("applied_scale", 1))
         if not 0 < listing.applied_scale < np.inf:
             raise ValueError(f"applied_scale is {listing.applied_scale}, not a positive number")
-        listing.orientation = str(content.get("orientation_override", "up")).lower()
-        if listing.orientation not in ORIENTATIONS:
+        listing.orientation = str(content.get("orientation_override", "")).lower() or None
+        if listing.orientation not in (None, *ORIENTATIONS):
             raise ValueError(f"orientation_override is {listing.orientation!r}, not one of {', '.join(ORIENTATIONS)}")
     if path.name == TRAIN_FILE:
         siblings = (path.with_name(f"transforms_{side}.json") for side in ("test", "val"))

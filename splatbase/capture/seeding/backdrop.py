@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from splatbase.capture.seeding.frames import Picture, upward
+from splatbase.capture.seeding.frames import Picture
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.capture.seeding.sky import is_black, is_daylight
 
@@ -16,7 +16,9 @@ _BLUR = 0.1  # radians
 _FADE = (0.1, 0.35)  # from and to how far above the highest pixel the sky takes over, in sines
 
 
-def backdrop(views: list[tuple[Picture, np.ndarray]], centre: np.ndarray, radius: float, count: int) -> Seeds:
+def backdrop(
+    views: list[tuple[Picture, np.ndarray]], centre: np.ndarray, up: np.ndarray, radius: float, count: int
+) -> Seeds:
     """From small photos and their depths.
 
     Each Gaussian takes its colour from the background pixels that look about its way. Above them all it becomes sky.
@@ -25,7 +27,7 @@ def backdrop(views: list[tuple[Picture, np.ndarray]], centre: np.ndarray, radius
     behind = np.concatenate([_how_far_behind(depths)[picture.subject] for picture, depths in views])
     rays = np.concatenate([picture.frame.directions[picture.subject] for picture in pictures]).astype(np.float32)
     colours = np.concatenate([picture.colour[picture.subject] for picture in pictures]).astype(np.float32)
-    directions, up = _evenly_over_a_sphere(count), upward([picture.frame for picture in pictures]).astype(np.float32)
+    directions, up = _evenly_over_a_sphere(count), up.astype(np.float32)
     heights, seen_heights = directions @ up, rays @ up
 
     def colour_towards(direction: np.ndarray) -> np.ndarray:

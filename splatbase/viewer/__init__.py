@@ -1,0 +1,1 @@
+"""What Nerfstudio's viewer needs to show a splat well."""
