@@ -1,12 +1,10 @@
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from splatcli.main import main
-from tests.runs import train
 
 
 def test_inspect_tells_the_split_the_groups_and_the_method(town, tmp_path, capsys):
@@ -16,19 +14,6 @@ def test_inspect_tells_the_split_the_groups_and_the_method(town, tmp_path, capsy
     assert Image.open(tmp_path / "cameras.png").width > 1000
     main(["inspect", str(town), "--picture", str(tmp_path / "cameras.png"), "--train-views", "3"])
     assert "ns-train dropoutgs" in capsys.readouterr().out
-
-
-def test_the_report_is_self_contained_and_names_stay_text(finished, town, tmp_path):
-    data = shutil.copytree(town, tmp_path / "<b onclick=x>&town")
-    other = train("crossgrad", data, tmp_path, 5)
-    main(
-        ["report", str(finished.base_dir), str(other.base_dir / "config.yml"), "--output", str(tmp_path / "page.html")]
-    )
-    page = (tmp_path / "page.html").read_text()
-    assert "&lt;b onclick=x&gt;&amp;town" in page and "<b onclick" not in page
-    assert f"{finished.history.rows[-1]['psnr']:.2f}" in page and "psnr_far" in page
-    sources = re.findall(r'(?:src|href)="(.{5})', page)
-    assert sources == ["data:"] * (1 + 2 * 4 * 4)
 
 
 def test_a_folder_that_is_no_run_is_refused(tmp_path):

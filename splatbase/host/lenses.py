@@ -1,5 +1,6 @@
 """Nerfstudio's cameras that are no pinholes."""
 
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -18,8 +19,10 @@ def through_lens(camera: Cameras, draw: Draw, device: torch.device) -> dict[str,
     kind = CameraType(camera.camera_type.item())
     if kind == CameraType.PERSPECTIVE and (camera.distortion_params is None or not camera.distortion_params.any()):
         return draw(camera)
-    rays, rotation = camera.to("cpu").generate_rays(0), camera.camera_to_worlds[0, :, :3].cpu()
-    origin = rays.origins[0, 0]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # torch's, on how Nerfstudio indexes
+        rays = camera.to("cpu").generate_rays(0)
+    origin, rotation = rays.origins[0, 0], camera.camera_to_worlds[0, :, :3].cpu()
     if not torch.allclose(rays.origins, origin, atol=1e-6):
         raise Refusal(
             f"{kind.name} cameras cannot be rendered, as their rays start from different places. "

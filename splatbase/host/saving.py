@@ -86,6 +86,6 @@ def _write(trainer: "SplatTrainer") -> None:
         "accumulated": {name: p.grad for name, p in pipeline.model.named_parameters() if p.grad is not None},
         "random": {"cpu": torch.get_rng_state()}
         | ({} if trainer.device == "cpu" else {"cuda": torch.cuda.get_rng_state()}),
-        "history": trainer.history.rows,
+        "history": [*trainer.history.rows, {"step": trainer.steps_done - 1, "seconds": trainer.history.seconds()}],
     }
     write_checkpoint(trainer.checkpoint_dir, state, keep_others=not config.save_only_latest_checkpoint)

@@ -175,6 +175,7 @@ class SplatTrainer(Trainer):
         model, accumulation = self.pipeline.model, self.gradient_accumulation_steps
         groups = model.get_param_groups()  # densification replaces the parameters that `optimizers` lists
         is_logged = step_check(step, self.config.logging.steps_per_log, run_at_zero=True)
+        is_logged |= step == self.config.max_num_iterations - 1
         losses, metrics = self.pipeline.compute_gradients(step, is_logged)
         loss = torch.stack(list(losses.values())).sum()
         gradients = {name: p.grad for name, (p,) in groups.items() if p.grad is not None}

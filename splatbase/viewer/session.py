@@ -70,7 +70,8 @@ class Session:
         # The handle is made anew, as its size cannot be changed.
         (follow,), scene = controls._crop_handle._impl_aux.update_cb, self._viewer.viser_server.scene
         size = 0.15 * subject.distance * SCALE
-        controls._crop_handle = scene.add_transform_controls("Crop", size, 4.0, depth_test=False, visible=False)
+        controls._crop_handle.remove()
+        controls._crop_handle = scene.add_transform_controls("Crop box", size, 4.0, depth_test=False, visible=False)
         controls._crop_handle.on_update(follow)
         controls._crop_center.value = tuple(subject.centre.round(3).tolist())
         controls._crop_scale.value = tuple(subject.size.round(3).tolist())

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from splatbase.capture.wording import dimensions
-from splatbase.host.standing import duration
 from splatcli.report.runs import RunSummary
 
 # The label, the decimals, and whether more is better.
@@ -61,7 +60,7 @@ def score_rows(runs: list[RunSummary]) -> list[Row]:
     seconds = [run.standing.rows[-1]["seconds"] if run.standing.rows else None for run in runs]
     return [
         *rows,
-        measured("Training time", seconds, duration, False, finished),
+        measured("Training time", seconds, "{:,.0f} s".format, False, finished),
         Row("Steps", [f"{run.standing.steps:,}" for run in runs]),
         Row("Gaussians", [f"{run.standing.gaussians:,}" for run in runs]),
         Row("Training photos", [f"{len(run.task.trained):,}" for run in runs]),

@@ -77,7 +77,7 @@ def test_a_cut_out_object_gets_no_backdrop(tmp_path):
 def test_unseen_sky_is_pale_above_a_green_scene():
     pictures = [true_map(above_the_floor(heading)).picture.reduced(24) for heading in (0, 120, 240)]
     green = [replace(picture, colour=np.broadcast_to(np.uint8([40, 120, 30]), (18, 24, 3))) for picture in pictures]
-    shell = backdrop([(picture, np.ones((18, 24))) for picture in green], np.zeros(3), 10, 500)
+    shell = backdrop([(picture, np.ones((18, 24))) for picture in green], np.zeros(3), np.array([0, 0, 1]), 10, 500)
     assert (shell.rgb[shell.xyz[:, 2] < -1] == [40, 120, 30]).all()
     red, _, blue = shell.rgb[shell.xyz[:, 2] > 5].T
     assert (blue > red).all() and red.min() > 150
