@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from io import StringIO
 from typing import Any
 from unittest.mock import patch
 
@@ -47,12 +46,8 @@ class SplatTrainer(Trainer):
     @refusals_end_the_command()
     def setup(self, test_mode: Any = "val") -> None:
         keep_freed_memory()
-        # The progress line takes the place of Nerfstudio's table, and one line that of viser's banner.
-        with (
-            host_is_quiet(),
-            patch.object(self.config.logging.local_writer, "enable", False),
-            redirect_stdout(StringIO()),
-        ):
+        # The progress line takes the place of Nerfstudio's table.
+        with host_is_quiet(), patch.object(self.config.logging.local_writer, "enable", False):
             super().setup(test_mode)
         for line in getattr(self.viewer_state, "viewer_info", ()):
             say(line, "bold")
@@ -143,7 +138,9 @@ class SplatTrainer(Trainer):
         with self.train_lock, TimeWriter(writer, EventName.ITER_TRAIN_TIME, step=step) as timer:
             self._run_callbacks(TrainingCallbackLocation.BEFORE_TRAIN_ITERATION)
             loss, losses, metrics = self.train_iteration(step)
-            with undone_on_failure(model.gauss_params, self.optimizers.optimizers, model.strategy_state):
+            # Being able to undo holds a second copy of the model, and only a GPU's lack of memory can be survived.
+            parts = (model.gauss_params, self.optimizers.optimizers, model.strategy_state)
+            with nullcontext() if self.device == "cpu" else undone_on_failure(*parts):
                 self._run_callbacks(TrainingCallbackLocation.AFTER_TRAIN_ITERATION)
         self.steps_done += 1
         rays = self.pipeline.datamanager.get_train_rays_per_batch()

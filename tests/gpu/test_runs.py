@@ -9,6 +9,7 @@ import torch
 from nerfstudio.utils.eval_utils import eval_setup
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from splatbase.errors import Refusal
 from splatbase.host import datamanager
 from tests.runs import ns_train, prepare, read_ply, train
 
@@ -107,3 +108,14 @@ def test_running_out_of_memory_saves_a_run_that_the_printed_command_finishes(tow
     ns_train(*shlex.split(str(stop.value).splitlines()[-1])[1:])
     _, pipeline, _, step = eval_setup(trainer.base_dir / "config.yml")
     assert step == 3 and pipeline.model.num_points <= 0.8 * count
+
+
+def test_exporting_needs_no_toolkit_and_rendering_names_it(town, tmp_path, monkeypatch):
+    def refuse():
+        raise Refusal("there is no nvcc")
+
+    config = train("crossgrad", town, tmp_path, 1, machine__device_type="cpu").base_dir / "config.yml"
+    monkeypatch.setattr("splatbase.render._ready_gpu", refuse)
+    pipeline = eval_setup(config, test_mode="inference")[1]
+    with pytest.raises(SystemExit, match="no nvcc"):
+        pipeline.model.get_outputs_for_camera(pipeline.datamanager.train_photos[0][0])
