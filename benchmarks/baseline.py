@@ -61,7 +61,8 @@ class BaselineModelConfig(SplatModelConfig):
         stock = SplatfactoModelConfig()
         stretched = {name: run.share(getattr(stock, name) / STOCK_STEPS) for name in _STRETCHED}
         return (
-            stretched
+            super().defaults(run)
+            | stretched
             | {name: getattr(stock, name) for name in _KEPT}
             | {"opacity_decay": 0.0, "max_gaussians": GAUSSIAN_LIMIT, "near_plane": NEAR_PLANE}
         )
@@ -69,9 +70,6 @@ class BaselineModelConfig(SplatModelConfig):
 
 @dataclass
 class BaselineDatamanagerConfig(SplatDatamanagerConfig):
-    def reads_depth(self) -> bool:
-        return False
-
     def choose_seeding(self, capture: Capture) -> Seeding:
         if self.seeding != "auto":
             return self.seeding

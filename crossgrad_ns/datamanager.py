@@ -10,7 +10,7 @@ from splatbase.capture.capture import Capture
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.errors import Refusal
 from splatbase.host.datamanager import SplatDatamanager, SplatDatamanagerConfig
-from splatbase.host.flags import Idle, idle, switched_off
+from splatbase.host.flags import Idle, switched_off
 from splatbase.host.messages import say
 
 
@@ -33,15 +33,8 @@ class CrossGradDatamanagerConfig(SplatDatamanagerConfig):
         if self.train_cameras_sampling_strategy != "random" and self.pairing != "single":
             raise Refusal("--pipeline.datamanager.train-cameras-sampling-strategy fps needs pairing single.")
 
-    def reads_depth(self) -> bool:
-        return False
-
     def idle_flags(self) -> dict[str, Idle]:
-        return (
-            super().idle_flags()
-            | idle(True, "crossgrad has no depth term", "depth_folder")
-            | switched_off(self, "grouping", self.grouping != "names", "far_pattern")
-        )
+        return super().idle_flags() | switched_off(self, "grouping", self.grouping != "names", "far_pattern")
 
     def group(self, capture: Capture, seeds: Seeds) -> None:
         grouping = group_photos(capture, seeds, self.grouping, self.far_pattern)

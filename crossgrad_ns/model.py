@@ -1,5 +1,6 @@
 """CrossGrad-GS's model: splatfacto that knows which group each training photo is in."""
 
+import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,21 +9,25 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from crossgrad_ns.exposure import Exposures
 from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR
 from crossgrad_ns.panel import opposed_gradients
 from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
+from dropoutgs_ns.flags import DropoutFlags
+from dropoutgs_ns.parts import DROPOUT_PARTS
 from splatbase.host.flags import FROM_ZERO, Range, Run
 from splatbase.host.model import SplatModel
-from splatbase.host.model_config import SplatModelConfig, gaussian_budget
-from splatbase.host.photos import Batch, reduce_batch
-from splatbase.render import Gaussians, Image, Splats
+from splatbase.host.model_config import gaussian_budget
+from splatbase.host.photos import reduce_batch
+from splatbase.render import Gaussians
+from splatbase.step.part import Part
+from splatbase.step.view_pass import Target
+from splatbase.terms.photometric import Photometric
 from splatbase.viewer.shows import Colour, Show
 
 
 @dataclass
-class CrossGradModelConfig(SplatModelConfig):
+class CrossGradModelConfig(DropoutFlags):
     """CrossGrad-GS, for captures that mix near and far cameras."""
 
     _target: type = field(default_factory=lambda: CrossGradModel)
@@ -37,6 +42,10 @@ class CrossGradModelConfig(SplatModelConfig):
     alike. Grows with the scene's depth."""
     compensate_exposure: bool = True
     """Allow each training photo its own exposure and white balance."""
+    rdr_weight: float | None = None
+    """The weight of the dropout loss, which takes a second render. By default 0, unless dropout-rate is set."""
+    edge_threshold: float = math.inf
+    """Large Gaussians with at least this edge score are split; dropoutgs has 0.001, and inf turns that off."""
     densify_grad_thresh: float = 0.0007
     """Gaussians whose mean gradient on screen is above this are split."""
     ssim_lambda: float = 0.12
@@ -46,10 +55,18 @@ class CrossGradModelConfig(SplatModelConfig):
     num_downscales: int = 1
     """Training starts at 1/2^n of the resolution."""
 
-    added_later: ClassVar = {"stride_unit": 0.0}
+    added_later: ClassVar = {
+        "stride_unit": 0.0,
+        **{"dropout": "rdr", "dropout_rate": 0.15, "rdr_weight": 0.0, "rdr_detach": False},
+        **{"edge_threshold": math.inf, "edge_min_radius": 10.0, "edge_start": 0},
+        **{"depth_weight": 0.0, "depth_kind": "depth", "depth_tolerance": 0.01},
+        **{"depth_patch_sizes": (5, 17), "soft_depth_start": 0},
+    }
 
     def defaults(self, run: Run) -> dict[str, Any]:
-        return super().defaults(run) | {
+        shared = super().defaults(run)
+        return shared | {
+            "rdr_weight": 0.0 if self.dropout_rate is None else shared["rdr_weight"],
             "warmup_length": run.share(0.03),
             "refine_every": min(max(run.share(1 / 30), 10), max(100, run.photos // 2)),
             "resolution_schedule": run.share(0.05),
@@ -73,38 +90,16 @@ class CrossGradModel(SplatModel):
 
     def populate_modules(self) -> None:
         super().populate_modules()
-        self.far: list[bool] = self.kwargs.get("metadata", {}).get("far", [False] * self.num_train_data)
-        self.exposures = Exposures(self.far)
         self.register_buffer("last_losses", torch.zeros(self.num_train_data))
         self.register_buffer("conflict_rates", torch.zeros(len(self.gauss_params)))
+
+    def choose_parts(self) -> list[type[Part]]:
+        return [*super().choose_parts(), *DROPOUT_PARTS]
 
     def make_strategy(self, **settings: Any) -> GroupDensifier:
         return GroupDensifier(
             **settings, by_group=self.config.densify_by_group, by_pixels=self.config.densify_by_pixels
         )
-
-    def observe(self, splats: Splats, image: Image, batch: Batch) -> None:
-        self.strategy.observe(self.strategy_state, splats, image, "far" if self.far[batch["image_idx"]] else "near")
-
-    def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> dict[str, Tensor]:
-        config = self.config
-        if (
-            self.training
-            and config.compensate_exposure
-            and not config.use_bilateral_grid
-            and self.step > config.warmup_length
-        ):
-            target, render = self.target(batch), outputs["rgb"]
-            photo = self.composite_with_background(target["image"], outputs["background"])
-            gain = self.exposures.gain(batch["image_idx"])
-            if "mask" in target:
-                self.exposures.follow(batch["image_idx"], photo * target["mask"], render * target["mask"])
-            else:
-                self.exposures.follow(batch["image_idx"], photo, render)
-            if target["image"].shape[2] == 4:  # the background is not exposed
-                gain = 1 + (gain - 1) * outputs["accumulation"].detach()
-            outputs = outputs | {"rgb": render * gain}
-        return super().get_loss_dict(outputs, batch, metrics_dict)
 
     def sample_gradients(self, far: bool, count: int) -> Iterator[list[Tensor]]:
         """The photometric gradients of photos drawn from a group, without touching anything that training uses."""
@@ -112,18 +107,16 @@ class CrossGradModel(SplatModel):
         background = self.scoring_background.to(self.device)
         for index in random.Random(self.step).choices(members, k=count) if members else ():
             camera, batch = self.training_photos[index]
-            target = reduce_batch(batch, 1, self.device)
+            target = Target.of(reduce_batch(batch, 1, self.device), background)
             leaves = [tensor.detach().requires_grad_() for tensor in vars(self.gaussians()).values()]
             with torch.enable_grad():
                 image = self.project(self.view_of(camera), Gaussians(*leaves)).composite(background)
-                loss = self.compare(
-                    image.rgb, self.composite_with_background(target["image"], background), target.get("mask")
-                )
+                loss = self.part(Photometric).compare(image.rgb, target)
                 gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
             yield list(gradients)
 
     def shows(self) -> list[Show]:
-        return [opposed_gradients(self)] if 0 < sum(self.far) < len(self.far) else []
+        return ([opposed_gradients(self)] if 0 < sum(self.far) < len(self.far) else []) + super().shows()
 
     def camera_colours(self) -> list[tuple[str, Colour]]:
         return [("far", FAR_COLOUR) if far else ("near", NEAR_COLOUR) for far in self.far]

@@ -13,7 +13,8 @@ from crossgrad_ns.model import CrossGradModel
 from crossgrad_ns.reconcile import cosine, reconcile_
 from crossgrad_ns.strides import stride_by_size
 from crossgrad_ns.variance import decompose
-from splatbase.host.pipeline import Losses, SplatPipeline, SplatPipelineConfig
+from splatbase.host.pipeline import SplatPipeline, SplatPipelineConfig
+from splatbase.step.part import Losses
 
 _RECENT_STEPS = 100
 _VARIANCE_SAMPLES = 3
@@ -100,5 +101,6 @@ class CrossGradPipeline(SplatPipeline):
 
 
 def _mean(pair: list[dict[str, Any]]) -> dict[str, Any]:
+    """A view without a depth map, say, lacks that term."""
     first, second = pair
-    return {key: (value + second[key]) / 2 for key, value in first.items()}
+    return {key: (first.get(key, 0) + second.get(key, 0)) / 2 for key in first | second}

@@ -5,7 +5,7 @@ is capped, and pruning never removes them all. `lengthwise` replaces the rules f
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -29,12 +29,17 @@ class Densifier(DefaultStrategy):
     max_gaussians: int = 5_000_000
     lengthwise: bool = False
     """Whether every Gaussian that grows is split along its longest axis, whatever its size."""
+    split_rules: Sequence[Callable[[int], Tensor | bool]] = ()
+    """Each tells from the step which Gaussians to split whatever their gradient."""
+    prune_rules: Sequence[Callable[[Tensor], Tensor | bool]] = ()
+    """Each tells from the means which Gaussians to remove whatever their opacity and size."""
 
     def initialize_state(self, scene_scale: float = 1.0) -> State:
         return {"scene_scale": scene_scale}
 
     @torch.no_grad()
-    def observe(self, state: State, splats: Splats, image: Image) -> None:
+    def observe(self, state: State, splats: Splats, image: Image, group: str = "") -> None:
+        """`group` is that of the view's photo, for densifiers that tell groups apart."""
         self.accumulate(state, splats, image, splats.radii > 0)
 
     def accumulate(self, state: State, splats: Splats, image: Image, weight: Tensor, suffix: str = "") -> None:
@@ -63,23 +68,26 @@ class Densifier(DefaultStrategy):
         if 0 < self.reset_every <= step < self.refine_stop_iter and step % self.reset_every == 0:
             ops.reset_opa(params, optimizers, state, value=2 * self.prune_opa)
 
+    def step_post_backward(
+        self, params: Parameters, optimizers: Optimizers, state: State, step: int, info: Any, packed: bool = False
+    ) -> None:
+        """`observe` and `refine` for a loop round gsplat's `rasterization`, which gives `info`."""
+        for key in ("grad2d", "count", "radii"):
+            state.setdefault(key, params["means"].new_zeros(len(params["means"])))
+        self._update_state(params, state, info, packed)
+        self.refine(params, optimizers, state, step)
+
     def mean_gradient(self, state: State, suffix: str = "") -> Tensor:
         return state["grad2d" + suffix] / state["count" + suffix].clamp_min(1e-12)
-
-    def also_split(self, params: Parameters, state: State, step: int) -> Tensor:
-        """Which Gaussians to split whatever their gradient."""
-        return (state["radii"] > self.grow_scale2d) & (step < self.refine_scale2d_stop_iter)
-
-    def also_prune(self, params: Parameters) -> Tensor | bool:
-        """Which Gaussians to remove whatever their opacity and size."""
-        return False
 
     def most_gaussians_at(self, step: int) -> int:
         return self.max_gaussians
 
     def _grow(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
         gradient = self.mean_gradient(state)
-        forced = self.also_split(params, state, step)
+        forced = (state["radii"] > self.grow_scale2d) & (step < self.refine_scale2d_stop_iter)
+        for rule in self.split_rules:
+            forced |= rule(step)
         chosen = (gradient > self.grow_grad2d) | forced
         room = max(self.most_gaussians_at(step) - len(chosen), 0)
         if int(chosen.sum()) > room:
@@ -96,7 +104,9 @@ class Densifier(DefaultStrategy):
             ops.split(params, optimizers, state, torch.cat([splitting, splitting.new_zeros(copies)]))
 
     def _prune(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
-        pruned = (params["opacities"].flatten().sigmoid() < self.prune_opa) | self.also_prune(params)
+        pruned = params["opacities"].flatten().sigmoid() < self.prune_opa
+        for rule in self.prune_rules:
+            pruned |= rule(params["means"])
         if step > self.reset_every:
             pruned |= _largest_scale(params) > self.prune_scale3d * state["scene_scale"]
             pruned |= (state["radii"] > self.prune_scale2d) & (step < self.refine_scale2d_stop_iter)

@@ -2,6 +2,7 @@ import pytest
 import torch
 from gsplat.cuda import _torch_impl as reference
 
+from splatbase.densify import Densifier
 from splatbase.splitting import split_lengthwise
 from tests.render.oracle import random_scene
 
@@ -42,3 +43,22 @@ def test_splitting_none_changes_nothing():
     means = params["means"].detach().clone()
     split_lengthwise(params, optimizers, {}, torch.zeros(60, dtype=torch.bool))
     assert torch.equal(params["means"], means)
+
+
+def test_a_densifier_also_takes_gsplats_own_calls():
+    shapes = {"means": 3, "scales": 3, "quats": 4, "opacities": 1}
+    params = {name: torch.nn.Parameter(torch.full((3, width), 0.5)) for name, width in shapes.items()}
+    optimizers = {name: torch.optim.Adam([parameter]) for name, parameter in params.items()}
+    densifier = Densifier(refine_start_iter=0, refine_every=1, grow_scale3d=9, prune_scale3d=9, reset_every=0)
+    centres = torch.zeros(1, 3, 2)
+    centres.grad = torch.tensor([[[1.0, 0], [0, 0], [0, 1]]])
+    info = {
+        "means2d": centres,
+        "radii": torch.ones(1, 3),
+        "width": 8,
+        "height": 8,
+        "n_cameras": 1,
+        "gaussian_ids": None,
+    }
+    densifier.step_post_backward(params, optimizers, densifier.initialize_state(), 1, info)
+    assert len(params["means"]) == 5

@@ -80,7 +80,7 @@ def _attach_companions(listing: Listing, options: CaptureOptions) -> None:
         if options.depth_folder is not None:
             attach_depth_maps(listing, options.depth_folder)
     if not options.reads_depth() and any(entry.depth for entry in listing.entries):
-        listing.notes.append("The depth maps are not read, as this method has no use for them.")
+        listing.notes.append("The depth maps are not read, as the depth term is off.")
         for entry in listing.entries:
             entry.depth = None
 

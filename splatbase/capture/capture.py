@@ -78,7 +78,7 @@ class Capture:
     has_alpha: bool = False
     """Whether any training photo is partly transparent."""
     may_be_turned: bool = False
-    """False if a dataparser or the data set chose the orientation. It is not recorded with a run."""
+    """False if a dataparser or the data set chose the orientation."""
     is_level: bool = False
     """Whether +z is known to be up."""
     points: Points | None = None

@@ -29,12 +29,13 @@ def choose_checkpoint(folder: Path, step: int | None = None) -> Path:
     return found[max(found) if step is None else step]
 
 
-def read_checkpoint(path: Path, method: str | None, capture_fingerprint: str) -> dict[str, Any]:
+def read_checkpoint(path: Path, method: str | None, capture_fingerprint: str, lazily: bool = False) -> dict[str, Any]:
+    """`lazily` maps its tensors, for a caller that only checks it."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip() is not None:  # torch does not look at the checksums that it writes
                 raise zipfile.BadZipFile("a checksum is wrong")
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)
     except Exception as error:  # a damaged archive fails in many ways
         cause = str(error).splitlines()[0]
         raise Refusal(

@@ -58,6 +58,11 @@ def idle_settings(config: Any) -> dict[str, Idle]:
         {f"pipeline.model.{name}": cause for name, cause in model.idle_flags().items()}
         | {f"pipeline.datamanager.{name}": cause for name, cause in datamanager.idle_flags().items()}
         | idle(True, "it is for other kinds of model", "prompt")
+        | (
+            {}
+            if model.uses_depth()
+            else {"pipeline.datamanager.depth_folder": Idle("the depth term is off", "depth_weight")}
+        )
         | idle(True, "there is one machine", "machine.machine_rank", "machine.dist_url")
         | idle("viewer" not in config.vis, "--vis has no viewer to go on in", "start_paused")
         | idle(config.load_dir is None, "there is no --load-dir", "load_step")

@@ -54,14 +54,19 @@ class SplatDatamanagerConfig(FullImageDatamanagerConfig, CaptureOptions, Stored)
     and by default go on into a third of the host's. The rest are read again, ahead of their turn."""
     seed: Suppress[int] = 42
     """The machine's seed."""
+    depth_is_used: Suppress[bool] = True
+    """Whether the model has a use for depth maps."""
     record: Suppress[Path | None] = None
     """Where the run keeps its capture."""
 
-    added_later: ClassVar = {"check_geometry": False}
+    added_later: ClassVar = {"check_geometry": False, "depth_is_used": True}
     settled_at_start: ClassVar[tuple[str, ...]] = (
         *(option.name for option in fields(CaptureOptions)),
         *("dataparser", "camera_res_scale_factor", "seeding"),
     )
+
+    def reads_depth(self) -> bool:
+        return self.depth_is_used
 
     def idle_flags(self) -> dict[str, Idle]:
         of_rays = ["eval_num_images_to_sample_from", "eval_num_times_to_repeat_images", "eval_image_indices"]

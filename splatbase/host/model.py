@@ -4,7 +4,7 @@ import math
 import sys
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from nerfstudio.cameras.cameras import Cameras
@@ -23,13 +23,17 @@ from splatbase.host.initial import initial_parameters
 from splatbase.host.lenses import through_lens
 from splatbase.host.messages import refusals_end_the_command
 from splatbase.host.photos import Batch, BudgetedCache, Photos, reduce_batch
-from splatbase.loss import photometric_loss
 from splatbase.render import Gaussians, Image, Splats, View, project
+from splatbase.step.part import Losses, Part
+from splatbase.step.view_pass import Drawing, Target, ViewPass
+from splatbase.terms.exposure import Exposure, Exposures
+from splatbase.terms.photometric import Photometric
+from splatbase.terms.regularisers import Settling, ShortNeedles
 from splatbase.viewer.shows import CAMERA_COLOUR, Colour, Show
 
 _VISER_GREY = (0.1490, 0.1647, 0.2157)
-_DECAY_INTERVAL = 10
 _TARGETS_SHARE = 0.08  # of the free memory
+SomePart = TypeVar("SomePart", bound=Part)
 
 
 class SplatModel(SplatfactoModel):
@@ -57,15 +61,25 @@ class SplatModel(SplatfactoModel):
         self.background_color = self.scoring_background
         self.crop_box = None
         self.step = 0
+        self.far: list[bool] = metadata.get("far", [False] * self.num_train_data)  # by training photo
+        self.exposures = Exposures(self.far)
+        self.parts = [kind(self) for kind in self.choose_parts()]
         self.strategy: Densifier = self.make_strategy(**self._strategy_settings())
         self.strategy_state = self.strategy.initialize_state()
-        self._rendered: tuple[Splats, Image] | None = None
         self._views: dict[tuple[int, int], View] = {}
         self._targets_factor = 0
+
+    def choose_parts(self) -> list[type[Part]]:
+        return [Exposure, Photometric, ShortNeedles, Settling]
+
+    def part(self, kind: type[SomePart]) -> SomePart:
+        return next(part for part in self.parts if isinstance(part, kind))
 
     def plant(self, seeds: Seeds) -> None:
         for name, value in initial_parameters(self.config, seeds).items():
             self.gauss_params[name].data = value.to(self.device)
+        for part in self.parts:
+            part.plant(seeds)
 
     def make_strategy(self, **settings: Any) -> Densifier:
         return Densifier(**settings)
@@ -90,6 +104,8 @@ class SplatModel(SplatfactoModel):
             "absgrad": config.use_absgrad,
             "max_gaussians": config.max_gaussians,
             "lengthwise": config.split_lengthwise,
+            "split_rules": [part.to_split for part in self.parts],
+            "prune_rules": [part.to_prune for part in self.parts],
         }
 
     # Rendering
@@ -121,25 +137,24 @@ class SplatModel(SplatfactoModel):
         antialiased = self.config.rasterize_mode == "antialiased"
         return project(gaussians or self.gaussians(), view, degree, antialiased, opacity_factor)
 
-    def render_for_training(self, view: View, background: Tensor) -> tuple[Splats, Image, dict[str, Tensor]]:
-        """The splats, the image that is compared with the photo, and any further outputs."""
+    def draw(self, view: View, background: Tensor) -> Drawing:
+        depth = self.config.output_depth_during_training or any(part.needs_depth() for part in self.parts)
+        for part in self.parts:
+            if drawing := part.draw(view, background, depth, self.config.use_absgrad):
+                return drawing
         splats = self.project(view)
-        return splats, splats.composite(background, None, self.trains_with_depth(), self.config.use_absgrad), {}
-
-    def trains_with_depth(self) -> bool:
-        return self.config.output_depth_during_training
+        return Drawing(splats, splats.composite(background, None, depth, self.config.use_absgrad))
 
     def get_outputs(self, camera: Cameras) -> dict[str, Any]:  # type: ignore[override]
         background = self._get_background_color()
         if not self.training:
             return self.render(self.view_of(camera), background, self.cropped())
         view = self.training_view(camera)
-        splats, image, extras = self.render_for_training(view, background)
-        self._rendered = splats, image
-        outputs = {**_as_outputs(image), "background": background, **extras}
+        drawing = self.draw(view, background)
+        outputs = {**_as_outputs(drawing.image), "background": background, "drawing": drawing}
         if self.config.use_bilateral_grid and "cam_idx" in (camera.metadata or {}):
             index = camera.metadata["cam_idx"]  # type: ignore[index]
-            outputs["rgb"] = self._apply_bilateral_grid(image.rgb[None], index, view.height, view.width)[0]
+            outputs["rgb"] = self._apply_bilateral_grid(outputs["rgb"][None], index, view.height, view.width)[0]
         return outputs
 
     def render(self, view: View, background: Tensor, keep: Tensor | None = None) -> dict[str, Tensor]:
@@ -155,7 +170,7 @@ class SplatModel(SplatfactoModel):
 
     def sky(self) -> Tensor | None:
         """Which Gaussians lie far behind the scene, if any are meant to."""
-        return None
+        return next((sky for part in self.parts if (sky := part.sky()) is not None), None)
 
     def cropped(self) -> Tensor | None:
         """Which Gaussians lie in the crop box, if there is one."""
@@ -179,7 +194,7 @@ class SplatModel(SplatfactoModel):
 
     def shows(self) -> list[Show]:
         """What the viewer offers besides the picture."""
-        return []
+        return [show for part in self.parts for show in part.shows()]
 
     def camera_colours(self) -> list[tuple[str, Colour]]:
         """For the viewer: the name and colour of each training photo's group."""
@@ -206,8 +221,11 @@ class SplatModel(SplatfactoModel):
     def _targets(self) -> BudgetedCache[int, Batch]:
         return BudgetedCache.taking(_TARGETS_SHARE, self.device)
 
-    def target(self, batch: Batch) -> Batch:
-        """The batch's pictures as floats on the device, at the current resolution."""
+    def target(self, batch: Batch, background: Tensor) -> Target:
+        """At the current resolution."""
+        return Target.of(self._reduced(batch), background)
+
+    def _reduced(self, batch: Batch) -> Batch:
         factor = min(self._get_downscale_factor(), *batch["image"].shape[:2])
         if not self.training or "image_idx" not in batch:
             return reduce_batch(batch, factor, self.device)
@@ -216,36 +234,23 @@ class SplatModel(SplatfactoModel):
             self._targets.clear()
         return self._targets.get(batch["image_idx"], lambda: reduce_batch(batch, factor, self.device))
 
-    def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> dict[str, Tensor]:
-        target = self.target(batch)
-        photo = self.composite_with_background(target["image"], outputs["background"])
-        losses = {"main_loss": self.compare(outputs["rgb"], photo, target.get("mask"))}
-        if self.config.use_scale_regularization and self.step % 10 == 0:
-            ratio = (self.scales.amax(dim=-1) - self.scales.amin(dim=-1)).exp()
-            losses["scale_reg"] = 0.1 * (ratio - self.config.max_gauss_ratio).clamp_min(0).mean()
-        if self.training:
-            self.camera_optimizer.get_loss_dict(losses)
-            if self.config.use_bilateral_grid:
-                losses["tv_loss"] = 10 * total_variation_loss(self.bil_grids.grids)
+    def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> Losses:
+        target = self.target(batch, outputs["background"])
+        if not self.training:
+            return {"main_loss": self.part(Photometric).compare(outputs["rgb"], target)}
+        seen = ViewPass(batch["image_idx"], target, outputs["background"], outputs["drawing"], outputs["rgb"])
+        for part in self.parts:
+            seen = replace(seen, rgb=part.correct(seen))
+        losses = {name: loss for part in self.parts for name, loss in part.losses(seen).items()}
+        self.camera_optimizer.get_loss_dict(losses)
+        if self.config.use_bilateral_grid:
+            losses["tv_loss"] = 10 * total_variation_loss(self.bil_grids.grids)
         return losses
-
-    def compare(self, image: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
-        if mask is not None:
-            image, target = image * mask, target * mask
-        return photometric_loss(image, target, self.config.ssim_lambda)
-
-    def composite_with_background(self, image: Tensor, background: Tensor) -> Tensor:
-        if image.shape[2] == 3:
-            return image
-        planes = image.permute(2, 0, 1)  # keeps the layout that the loss is fastest on
-        behind = background.expand(*image.shape[:2], 3).permute(2, 0, 1)
-        return torch.addcmul(planes[:3] * planes[3:], 1 - planes[3:], behind).permute(1, 2, 0)
 
     @torch.no_grad()
     def get_metrics_dict(self, outputs: dict[str, Any], batch: Batch) -> dict[str, Any]:
-        target = self.target(batch)
-        photo = self.composite_with_background(target["image"], outputs["background"])
-        mask = target["mask"] > 0 if "mask" in target else None
+        target = self.target(batch, outputs["background"])
+        photo, mask = target.photo, target.used
         found = {"psnr": metrics.psnr(outputs["rgb"], photo, mask), "gaussian_count": self.num_points}
         if self.config.color_corrected_metrics:
             found["cc_psnr"] = metrics.psnr(color_correct(outputs["rgb"].contiguous(), photo.contiguous()), photo, mask)
@@ -255,53 +260,52 @@ class SplatModel(SplatfactoModel):
     def get_image_metrics_and_images(
         self, outputs: dict[str, Tensor], batch: Batch
     ) -> tuple[scoring.Scores, dict[str, Tensor]]:
-        comparison = scoring.compare_outputs(self, outputs, batch)
+        comparison = scoring.compare_outputs(outputs, batch)
         return scoring.score(comparison, None, self.config.color_corrected_metrics), {"img": comparison.side_by_side}
 
-    # After the backward pass
+    # Round each step
 
-    def observe_view(self, batch: Batch) -> None:
-        """Feeds the last training render to densification, and lets go of it."""
-        assert self._rendered is not None
-        if self.step < self.config.stop_split_at:
-            self.observe(*self._rendered, batch)
-        self._rendered = None
+    def step_cb(self, optimizers: Any, step: int) -> None:
+        super().step_cb(optimizers, step)
+        for part in self.parts:
+            part.withdraw(self.optimizers)  # a finished run may be being made longer
+            part.before_step(step)
 
-    def observe(self, splats: Splats, image: Image, batch: Batch) -> None:
-        self.strategy.observe(self.strategy_state, splats, image)
+    def observe(self, drawing: Drawing, photo: int) -> None:
+        """Feeds a view to densification, after its backward pass."""
+        self.strategy.observe(self.strategy_state, drawing.splats, drawing.image, "far" if self.far[photo] else "near")
 
     @torch.no_grad()
     def step_post_backward(self, step: int) -> None:
         self.strategy.refine(self.gauss_params, self.optimizers, self.strategy_state, step)
-        # Not in the last steps, so that the run ends with opacities that fit the photos.
-        if self.config.opacity_decay and step % _DECAY_INTERVAL == 0 and step + _DECAY_INTERVAL < self.total_steps:
-            factor = math.exp(-self.config.opacity_decay * self.pace() * _DECAY_INTERVAL / self.total_steps)
-            self.opacities.copy_(torch.logit(self.opacities.sigmoid() * factor, eps=1e-6))
+        for part in self.parts:
+            part.after_step(step)
 
     def keep_at_most(self, count: int, optimizers: Optimizers) -> None:
+        for part in self.parts if self.num_points > count else ():
+            part.withdraw(optimizers)
         if self.num_points > count:
             remove_faintest(self.gauss_params, optimizers, self.strategy_state, self.num_points - count)
 
     def abandon_step(self) -> None:
         """Lets go of what a failed step holds."""
-        self._rendered = None
         self._targets.clear()
         self.zero_grad()
-
-    def pace(self) -> float:
-        """The opacities' learning rate over their first. The decay keeps in step with it, or they would all fade."""
-        return 1.0
 
     # Checkpoints
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"strategy": self.strategy_state}
+        return {"strategy": self.strategy_state} | {
+            key: own for part in self.parts for key, own in part.state().items()
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.strategy_state = {
             key: value.to(self.device, copy=True) if isinstance(value, Tensor) else value
             for key, value in state["strategy"].items()
         }
+        for part in self.parts:
+            part.restore(state)
 
     def update_to_step(self, step: int) -> None:
         self.step = step
@@ -311,7 +315,8 @@ class SplatModel(SplatfactoModel):
         count = len(state.get("gauss_params.means", ()))
         for parameter in self.gauss_params.values():
             parameter.data = parameter.new_empty(count, *parameter.shape[1:])
-        return torch.nn.Module.load_state_dict(self, state, **options)
+        unexposed = {"exposures.log_gains": torch.zeros(self.num_train_data, 3)}  # dropoutgs 0.1.0 stored none
+        return torch.nn.Module.load_state_dict(self, unexposed | state, **options)
 
 
 def _as_outputs(image: Image) -> dict[str, Any]:

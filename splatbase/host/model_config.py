@@ -26,6 +26,7 @@ from splatbase.render.types import NEAR_PLANE
 
 GAUSSIAN_LIMIT = 50_000_000
 _NEAR_SHARE = 0.02
+_NEVER = 10**9  # a step
 _SCREEN_SIZES = ("split_screen_size", "cull_screen_size")
 
 
@@ -68,16 +69,31 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     """The model never has more Gaussians than this. By default it grows with the photos' pixels, up to 5 million."""
     opacity_decay: float | None = None
     """Over the whole run, opacities are pulled down by this many factors of e, so that unneeded Gaussians fade."""
+    settle_start: int | None = None
+    """The step from which colours, opacities and shapes learn ever more slowly. By default set by the method."""
+    squared_weight: float | None = None
+    """The weight of the squared error, which leans on the worst pixels. By default set by the method."""
+    compensate_exposure: bool = False
+    """Allow each training photo its own exposure and white balance."""
     near_plane: float | None = None
     """Gaussians closer than this to a camera are not drawn. Shrinks with the scene's depth."""
     lpips_net: Literal["alex", "vgg", "none"] = "alex"
     """The network behind ns-eval's LPIPS. vgg also gives the sparse-view papers' lpips_vgg and avge."""
 
-    added_later: ClassVar = {"split_lengthwise": False, "near_plane": NEAR_PLANE}
+    added_later: ClassVar = {
+        "split_lengthwise": False,
+        "near_plane": NEAR_PLANE,
+        "settle_start": _NEVER,
+        "squared_weight": 0.0,
+        "compensate_exposure": False,
+    }
     settled_at_start: ClassVar[tuple[str, ...]] = (
         *("random_init", "num_random", "random_scale"),
         *("sh_degree", "use_bilateral_grid", "grid_shape", "camera_optimizer.mode"),
     )
+
+    def uses_depth(self) -> bool:
+        return False
 
     def defaults(self, run: Run) -> dict[str, Any]:
         """Values for the fields that are None."""
@@ -85,6 +101,8 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
         is_sized = any(getattr(self, name) is not None for name in sizes)
         return (dict.fromkeys(sizes, math.inf) if is_sized and not self.stop_screen_size_at else sizes) | {
             "stop_screen_size_at": run.steps if is_sized else 0,
+            "settle_start": _NEVER,
+            "squared_weight": 0.0,
             # Very large Gaussians stand in for the sky and for what the photos leave open.
             "cull_scale_thresh": 5 * run.scene_depth,
             # The cameras span about 2 in any capture, so on a long street gsplat's plane would lie metres away.
@@ -100,7 +118,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
             **dict.fromkeys(["max_gaussians", "num_random"], Range(1, GAUSSIAN_LIMIT, high_included=True)),
             "cull_alpha_thresh": Range(0, 0.5),
             "ssim_lambda": FRACTION,
-            "opacity_decay": FROM_ZERO,
+            **dict.fromkeys(["opacity_decay", "settle_start", "squared_weight"], FROM_ZERO),
             "num_downscales": Range(0, 16),
             **dict.fromkeys(["random_scale", "near_plane"], Range(1e-9)),
             "n_split_samples": Range(2, 2, high_included=True),

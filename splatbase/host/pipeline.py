@@ -21,8 +21,7 @@ from splatbase.host.model import SplatModel
 from splatbase.host.photos import Batch, Photos
 from splatbase.metrics import Lpips
 from splatbase.render import check_device
-
-Losses = dict[str, Tensor]
+from splatbase.step.part import Losses
 
 
 @dataclass
@@ -57,6 +56,7 @@ class SplatPipeline(VanillaPipeline):
         if test_mode != "inference":  # exporting needs no toolkit, and ns-render is checked at its first frame
             check_device(torch.device(device))
         self.config, self.test_mode, self.world_size = config, test_mode, 1
+        config.datamanager.depth_is_used = config.model.uses_depth()  # type: ignore[attr-defined]
         self.datamanager = config.datamanager.setup(device=device, test_mode=test_mode)
         dataset = self.datamanager.train_dataset
         self._model = config.model.setup(
@@ -87,7 +87,8 @@ class SplatPipeline(VanillaPipeline):
         outputs = self.model.get_outputs(camera)
         losses = self.model.get_loss_dict(outputs, batch)
         torch.autograd.backward([loss for loss in losses.values() if loss.requires_grad])
-        self.model.observe_view(batch)
+        if self.model.step < self.model.config.stop_split_at:
+            self.model.observe(outputs["drawing"], batch["image_idx"])
         found = self.model.get_metrics_dict(outputs, batch) if with_metrics else {}
         return {name: loss.detach() for name, loss in losses.items()}, found
 

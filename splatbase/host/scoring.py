@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 from nerfstudio.cameras.cameras import Cameras
@@ -14,12 +14,22 @@ from torch import Tensor
 
 from splatbase import metrics
 from splatbase.host.photos import Batch, Photos, reduce_batch
-
-if TYPE_CHECKING:
-    from splatbase.host.model import SplatModel
+from splatbase.render import View
+from splatbase.step.view_pass import Target
 
 Scores = dict[str, float]
 _BY_GROUP = ("psnr", "ssim", "lpips")
+
+
+class Renderer(Protocol):
+    scoring_background: Tensor
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def view_of(self, camera: Cameras) -> View: ...
+
+    def render(self, view: View, background: Tensor) -> dict[str, Tensor]: ...
 
 
 @dataclass(frozen=True)
@@ -45,22 +55,21 @@ def as_picture(image: Tensor) -> Image.Image:
 
 
 @torch.no_grad()
-def compare(model: "SplatModel", camera: Cameras, batch: Batch) -> Comparison:
+def compare(model: Renderer, camera: Cameras, batch: Batch) -> Comparison:
     """Whatever crop, background and view have been chosen in the viewer, the model is rendered as it is."""
     background = model.scoring_background.to(model.device)
     started = time.perf_counter()
     outputs = model.render(model.view_of(camera), background)
     outputs["rgb"][0, 0, 0].item()  # waits for a GPU
-    return compare_outputs(model, outputs | {"background": background}, batch, time.perf_counter() - started)
+    return compare_outputs(outputs | {"background": background}, batch, time.perf_counter() - started)
 
 
-def compare_outputs(model: "SplatModel", outputs: dict[str, Tensor], batch: Batch, seconds: float = 0.0) -> Comparison:
-    target = reduce_batch(batch, 1, model.device)
-    photo = model.composite_with_background(target["image"], outputs["background"])
-    return Comparison(photo, outputs, target["mask"] > 0 if "mask" in target else None, seconds)
+def compare_outputs(outputs: dict[str, Tensor], batch: Batch, seconds: float = 0.0) -> Comparison:
+    target = Target.of(reduce_batch(batch, 1, outputs["rgb"].device), outputs["background"])
+    return Comparison(target.photo, outputs, target.used, seconds)
 
 
-def compare_all(model: "SplatModel", photos: Photos) -> Iterator[tuple[int, Comparison]]:
+def compare_all(model: Renderer, photos: Photos) -> Iterator[tuple[int, Comparison]]:
     """Leaves out photos that are masked out entirely."""
     for index in range(len(photos)):
         camera, batch = photos[index]

@@ -13,7 +13,7 @@ from splatbase.capture.seeding import Seeding, seed
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.errors import Refusal
 from splatbase.host.checkpoint import read_checkpoint
-from splatbase.host.flags import idle
+from splatbase.host.flags import Idle, idle
 from splatbase.host.messages import say
 from splatbase.host.settings import as_flag, as_text, check_idle, get_setting, set_setting
 from splatbase.host.stored import read_config
@@ -38,13 +38,16 @@ def begin(config: Any, chosen: dict[str, bool]) -> tuple[Capture, Start]:
     seeding: Seeding = "random" if model.random_init else datamanager.choose_seeding(capture)
     seeds = seed(capture, seeding, model.num_random, config.machine.seed)
     say(seeds.origin)
-    # One set of flags may serve many captures, so these are no mistake.
     lacks = model.wanting(capture, bool(seeds.surfaces))
-    lacks |= idle(seeding != "random", "the seeds are not random", "num_random")
-    check_idle(chosen, {f"pipeline.model.{name}": cause for name, cause in lacks.items()}, refuse=False)
+    _point_out(chosen, lacks | idle(seeding != "random", "the seeds are not random", "num_random"))
     capture, seeds = levelled(capture, seeds)
     datamanager.group(capture, seeds)
     return capture, Start(seeds.scene_depth(capture.train), seeds, None)
+
+
+def _point_out(chosen: dict[str, bool], lacks: dict[str, Idle]) -> None:
+    """One set of flags may serve many captures, so it is no mistake if this one lacks what they need."""
+    check_idle(chosen, {f"pipeline.model.{name}": cause for name, cause in lacks.items()}, refuse=False)
 
 
 def settled(config: Any) -> dict[str, str]:
@@ -88,6 +91,8 @@ def resume(config: Any, path: Path, chosen: dict[str, bool]) -> tuple[Capture, S
             f"--max-num-iterations is {config.max_num_iterations}, and counts the {state['step'] + 1:,} steps that "
             "the run has already taken. Raise it."
         )
+    has_surfaces = bool(state["pipeline"].get("_model._extra_state", {}).get("surfaces"))
+    _point_out(chosen, config.pipeline.model.wanting(capture, has_surfaces))
     say(f"Resuming from {path}, with the photos and the split of its run.")
     return capture, Start(state["scene_depth"], None, state)
 

@@ -37,7 +37,7 @@ def open_run(config_path: Path) -> tuple[Any, Any]:
     importlib.import_module("nerfstudio.configs.method_configs")  # loads the methods, so that their classes are known
     config = read_config(config_path)
     path = choose_checkpoint(config.get_checkpoint_dir(), config.load_step)
-    checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     with host_is_quiet():
         pipeline = config.pipeline.setup(device="cuda" if torch.cuda.is_available() else "cpu", test_mode="test")
     pipeline.eval()

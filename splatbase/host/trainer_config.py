@@ -175,7 +175,7 @@ class SplatTrainerConfig(TrainerConfig, Stored):
         if self._start is None:
             self.pipeline.datamanager.record = record = self.get_base_dir() / RECORD  # type: ignore[attr-defined]
             path = choose_checkpoint(folder, self.load_step)
-            read_checkpoint(path, self.method_name, fingerprint(load_record(record)))
+            read_checkpoint(path, self.method_name, fingerprint(load_record(record)), lazily=True)
             self.load_step = int(path.stem.removeprefix("step-"))
         return folder
 
@@ -192,6 +192,7 @@ class SplatTrainerConfig(TrainerConfig, Stored):
         chosen = self._take_flags()
         datamanager: Any = self.pipeline.datamanager
         datamanager.data = self.data or datamanager.data
+        datamanager.depth_is_used = self.pipeline.model.uses_depth()  # type: ignore[attr-defined]
         datamanager.seed = self.machine.seed
         self.set_timestamp()
         check_settings(self, chosen)

@@ -25,7 +25,7 @@ from splatcli.report.viewpoints import Viewpoint, choose_viewpoints
 _PICTURE_SIDE = 1024
 _NOT_OF_THE_MODEL = re.compile(
     r"(logging|viewer)\..*|(load|steps_per|saved)_.*|.*\b(data|record|output_dir|timestamp|typed|vis|lpips_net)"
-    r"|(experiment|project|method)_name|pipeline\.datamanager\.seed"
+    r"|(experiment|project|method)_name|pipeline\.datamanager\.(seed|depth_is_used)"
 )
 
 

@@ -1,12 +1,15 @@
+import shutil
 import weakref
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torchjd.aggregation import PCGrad
 
-from crossgrad_ns.exposure import Exposures
 from crossgrad_ns.strategy import GroupDensifier
+from splatbase.terms.exposure import Exposures
 from tests.runs import prepare, same_model, train
 
 STILL = {"model__background_color": "black", "model__camera_optimizer__mode": "SO3xR3"}
@@ -36,15 +39,15 @@ def test_a_step_projects_each_tensors_two_gradients_and_sums_the_poses(town, tmp
 
 def test_both_views_feed_densification_and_one_graph_lives_at_a_time(town, tmp_path):
     pipeline = prepare("crossgrad", town, tmp_path).pipeline
-    render, earlier = pipeline.model.render_for_training, []
+    render, earlier = pipeline.model.draw, []
 
     def watched(*args):
         assert all(splats() is None for splats in earlier)
         result = render(*args)
-        earlier.append(weakref.ref(result[0]))
+        earlier.append(weakref.ref(result.splats))
         return result
 
-    pipeline.model.render_for_training = watched
+    pipeline.model.draw = watched
     pipeline.compute_gradients(0, False)
     assert len(earlier) == 2
     assert all(pipeline.model.strategy_state["count" + group].any() for group in ("near", "far"))
@@ -103,3 +106,20 @@ def test_gains_follow_exposure_and_average_to_one():
         for index, exposure in enumerate([0.8, 1.0, 1.25]):
             exposures.follow(index, 1.1 * exposure * render, render)
     assert [float(exposures.gain(index)[0]) for index in range(3)] == pytest.approx([0.8, 1.0, 1.25], rel=0.03)
+
+
+def test_dropoutgs_parts_join_the_step_also_if_one_view_alone_has_a_depth_map_or_mask(town, tmp_path):
+    data = shutil.copytree(town, tmp_path / "town", ignore=lambda folder, _: ["aerial"] * folder.endswith("depth"))
+    for photo in data.glob("images/aerial/*.png"):
+        Image.fromarray(np.tri(48, 64, 30, bool)).save(f"{photo}.mask.png")
+    plain = prepare("crossgrad", data, tmp_path / "plain", 60, model__densify_grad_thresh="inf")
+    settings = {"data__depth_folder": "depth", "model__dropout_rate": 0.3, "model__edge_threshold": 0.001}
+    both = prepare("crossgrad", data, tmp_path / "both", 60, model__densify_grad_thresh="inf", **settings)
+    assert plain.pipeline.compute_gradients(0, True)[0].keys() == {"main_loss"}
+    losses = both.pipeline.compute_gradients(0, True)[0]
+    assert losses.keys() == {"main_loss", "rdr_loss", "depth_loss"} and all(loss > 0 for loss in losses.values())
+    untrained = both.pipeline.scores()["psnr"]
+    for trainer in (plain, both):
+        trainer.train()
+    assert both.pipeline.model.num_points > 1.2 * plain.pipeline.model.num_points  # only edges make it grow
+    assert both.history.rows[-1]["psnr"] > untrained + 1

@@ -104,5 +104,7 @@ def test_only_large_gaussians_on_edges_are_split(threshold, start, split):
 def test_the_second_render_happens_only_for_rdr(town, tmp_path, settings, renders_twice):
     pipeline = prepare("dropoutgs", town, tmp_path, **settings).pipeline
     pipeline.model.step = 10
-    assert ("thinned_rgb" in pipeline.model.get_outputs(pipeline.datamanager.train_photos[0][0])) == renders_twice
+    assert (
+        pipeline.model.get_outputs(pipeline.datamanager.train_photos[0][0])["drawing"].thinned is not None
+    ) == renders_twice
     assert ("rdr_loss" in pipeline.compute_gradients(10, False)[0]) == renders_twice

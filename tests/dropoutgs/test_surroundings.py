@@ -13,6 +13,7 @@ from nerfstudio.utils.eval_utils import eval_setup
 from dropoutgs_ns.surfaces import floaters, surface_loss
 from splatbase.capture.seeding.backdrop import backdrop
 from splatbase.render import Image, View
+from splatbase.terms.regularisers import Settling
 from tests.runs import prepare, train
 from tests.seeding.test_seeding import write_blank_ball
 from tests.seeding.test_stereo import above_the_floor, true_map
@@ -99,4 +100,4 @@ def test_a_stored_run_keeps_the_recipe_that_it_ran_with(tmp_path):
     stored = shutil.copytree(Path(__file__).parents[1] / "stored", tmp_path / "stored")
     model = eval_setup(stored / "format-1/dropoutgs/config.yml")[1].model
     assert not model.config.backdrop and model.config.squared_weight == 0 and model.config.max_angular_size == math.inf
-    assert model.sky() is None and model.pace() == 1
+    assert model.sky() is None and model.part(Settling).pace() == 1

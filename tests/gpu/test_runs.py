@@ -9,6 +9,7 @@ import torch
 from nerfstudio.utils.eval_utils import eval_setup
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from dropoutgs_ns.guidance import Surfaces
 from splatbase.errors import Refusal
 from splatbase.host import datamanager
 from tests.runs import ns_train, prepare, read_ply, train
@@ -46,7 +47,7 @@ def test_a_run_trains_resumes_scores_and_exports_as_on_the_cpu(method, town, tmp
 def test_stereo_seeds_and_their_surfaces_train_there(town, tmp_path):
     trainer = train("dropoutgs", town, tmp_path, 4, data__train_photos="street/*", data__train_views=3, **ON_GPU)
     model = trainer.pipeline.model
-    assert model.surfaces and all(surface.is_cuda for surface in model.surfaces.values())
+    assert (maps := model.part(Surfaces).maps) and all(surface.is_cuda for surface in maps.values())
     assert model.sky().any() and trainer.history.rows[-1]["psnr"] > 10
 
 

@@ -21,16 +21,17 @@ def test_a_training_render_and_its_screen_gradient_follow_the_flags(method, town
     pipeline = prepare(method, town, tmp_path, **settings, **PLAIN).pipeline
     model, (camera, _) = pipeline.model, pipeline.datamanager.train_photos[0]
     model.scales.data -= 2  # antialiasing dims small Gaussians
-    rgb, weights = model.get_outputs(camera)["rgb"], torch.randn(48, 64, 3, generator=torch.Generator().manual_seed(0))
+    image = model.get_outputs(camera)["drawing"].image
+    rgb, weights = image.rgb, torch.randn(48, 64, 3, generator=torch.Generator().manual_seed(0))
     dense, other = (
         DenseRender(model.gaussians(), model.view_of(camera), 0, torch.zeros(3), antialiased)
         for antialiased in (mode == "antialiased", mode != "antialiased")
     )
     assert (rgb - dense.rgb).abs().max() < 1e-4 < 1e-3 < (rgb - other.rgb).abs().max()
-    for image in (rgb, dense.rgb):
-        (image * weights).sum().backward()
+    for colours in (rgb, dense.rgb):
+        (colours * weights).sum().backward()
     expected = dense.screen_gradient(absolute=absgrad)
-    assert (model._rendered[1].screen_gradient.value - expected).abs().max() < 1e-3 * expected.abs().max()
+    assert (image.screen_gradient.value - expected).abs().max() < 1e-3 * expected.abs().max()
 
 
 def test_accumulated_gradients_are_summed_and_applied_together(method, town, tmp_path):
@@ -56,11 +57,13 @@ def test_opacities_decay_by_the_stated_factor(town, tmp_path):
     torch.testing.assert_close(model.opacities.sigmoid(), torch.full_like(model.opacities, 0.1 * math.exp(-2 * 0.9)))
 
 
-def test_a_darker_photo_gets_a_lower_gain(town, tmp_path):
+def test_a_darker_photo_gets_a_lower_gain(method, town, tmp_path):
     data = shutil.copytree(town, tmp_path / "town")
     photo = data / "images/aerial/001.png"
     Image.fromarray(np.asarray(Image.open(photo)) // 2).save(photo)
-    on, off = (train("crossgrad", data, tmp_path / str(on), 100, model__compensate_exposure=on) for on in (True, False))
+    on, off = (
+        train(method, data, tmp_path / str(on), 100, model__compensate_exposure=on, **PLAIN) for on in (True, False)
+    )
     dark, usual = (on.pipeline.model.exposures.gain(index) for index in (0, 1))
     assert (dark / usual).tolist() == pytest.approx([0.5**0.9] * 3, abs=0.07)
     assert off.pipeline.model.exposures.gain(0).tolist() == [1] * 3

@@ -93,7 +93,6 @@ def test_a_new_timestamp_makes_a_new_run(town, tmp_path, way):
 @pytest.mark.parametrize(
     ("method", "settings"),
     [
-        ("crossgrad", {"data__depth_folder": "depth"}),
         ("crossgrad", {"data__far_pattern": "x*"}),
         ("dropoutgs", {"model__max_gauss_ratio": 3}),
         ("dropoutgs", {"model__split_screen_size": 0.1, "model__stop_screen_size_at": 0}),
@@ -112,13 +111,17 @@ def test_whoever_turns_a_feature_off_may_leave_its_flags(town, tmp_path, capsys)
     assert "--pipeline.model.reconciler changes nothing, as pairing is single" in capsys.readouterr().out
 
 
-def test_only_a_method_with_a_depth_term_reads_depth_maps(method, town, tmp_path):
+@pytest.mark.parametrize("weight", [0, 0.1])
+def test_depth_maps_are_read_only_for_the_depth_term(method, town, tmp_path, weight):
     data = shutil.copytree(town, tmp_path / "town")
     listing = data / "transforms.json"
     depth = '"depth_file_path": "depth/street/001.npy", "file_path": "images/street/001.png"'
     listing.write_text(listing.read_text().replace('"file_path": "images/street/001.png"', depth))
-    batches = [batch for _, batch in prepare(method, data, tmp_path).pipeline.datamanager.train_photos]
-    assert sum("depth_image" in batch for batch in batches) == (method == "dropoutgs")
+    batches = [
+        batch
+        for _, batch in prepare(method, data, tmp_path, model__depth_weight=weight).pipeline.datamanager.train_photos
+    ]
+    assert sum("depth_image" in batch for batch in batches) == (weight > 0)
 
 
 def test_sizes_on_screen_split_and_cull(town, tmp_path):

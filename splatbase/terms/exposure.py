@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+from splatbase.step.part import Part
+from splatbase.step.view_pass import ViewPass
+
 _RATE = 0.5
 # Explaining less than all of a difference keeps the splat's own brightness tied to the photos'.
 _TRUST = 0.9
@@ -32,3 +35,15 @@ class Exposures(torch.nn.Module):
         """Both are [H, W, 3]."""
         photo_mean, render_mean = (image.permute(2, 0, 1).mean(dim=(1, 2)) + 1e-3 for image in (photo, render))
         self.log_gains[index].lerp_((photo_mean / render_mean).log().nan_to_num(0).clamp(-1, 1), _RATE)
+
+
+class Exposure(Part):
+    def correct(self, seen: ViewPass) -> Tensor:
+        config, exposures, target = self.config, self.model.exposures, seen.target
+        if not config.compensate_exposure or config.use_bilateral_grid or self.model.step <= config.warmup_length:
+            return seen.rgb
+        gain = exposures.gain(seen.photo)
+        exposures.follow(seen.photo, target.masked(target.photo), target.masked(seen.rgb))
+        if target.is_transparent:  # the background is not exposed
+            gain = 1 + (gain - 1) * seen.drawing.image.alpha.detach()[..., None]
+        return seen.rgb * gain

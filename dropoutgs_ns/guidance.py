@@ -1,0 +1,88 @@
+"""What our recipe adds to the paper's: keeping to stereo's surfaces, and staying clear off the path."""
+
+import math
+import random
+from functools import cached_property
+from typing import Any
+
+import torch
+from gsplat.strategy import ops
+from torch import Tensor
+
+from dropoutgs_ns.surfaces import floaters, surface_loss
+from splatbase.capture.seeding.seeds import Seeds
+from splatbase.densify import Optimizers
+from splatbase.host.backdrop import add_backdrop
+from splatbase.host.model import SplatModel
+from splatbase.host.photos import cameras_of
+from splatbase.step.part import Losses, Part
+from splatbase.step.view_pass import ViewPass
+from splatbase.surroundings import bound_sizes_, camera_distances
+
+_FLOATER_VIEWS = 8
+_BOUND_INTERVAL = 10
+
+
+class Surfaces(Part):
+    def __init__(self, model: SplatModel) -> None:
+        super().__init__(model)
+        self.maps: dict[int, Tensor] = {}  # the inverse depths that stereo confirmed, by training photo
+
+    def plant(self, seeds: Seeds) -> None:
+        self.maps = {index: torch.tensor(values, device=self.model.device) for index, values in seeds.surfaces.items()}
+
+    def needs_depth(self) -> bool:
+        return bool(self.maps) and self.config.surface_weight > 0
+
+    def losses(self, seen: ViewPass) -> Losses:
+        if not self.needs_depth() or seen.photo not in self.maps:
+            return {}
+        return {"surface_loss": self.config.surface_weight * surface_loss(seen.drawing.image, self.maps[seen.photo])}
+
+    def to_prune(self, means: Tensor) -> Tensor:
+        model, witnesses = self.model, list(self.maps) if self.config.remove_floaters else []
+        witnesses = random.Random(model.step).sample(witnesses, min(len(witnesses), _FLOATER_VIEWS))
+        return floaters(means, ((model.view_of(model.training_photos[i][0]), self.maps[i]) for i in witnesses))
+
+    def state(self) -> dict[str, Any]:
+        return {"surfaces": self.maps}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.maps = {index: values.to(self.model.device) for index, values in state.get("surfaces", {}).items()}
+
+
+class Surroundings(Part):
+    """Bounds the Gaussians' sizes, and ends the run by adding the backdrop."""
+
+    _backdrop_count = 0
+
+    @cached_property
+    def _cameras(self) -> Tensor:
+        return cameras_of(self.model.training_photos.photos).camera_to_worlds[:, :, 3].to(self.model.device)
+
+    def after_step(self, step: int) -> None:
+        model, angle, is_last = self.model, self.config.max_angular_size, step == self.model.total_steps - 1
+        if (step % _BOUND_INTERVAL == 0 or is_last) and math.isfinite(angle):
+            bound_sizes_(model.scales, camera_distances(model.means, self._cameras), angle)
+        if is_last and self.config.backdrop:
+            self._backdrop_count = add_backdrop(model)
+
+    def withdraw(self, optimizers: Optimizers) -> None:
+        model = self.model
+        if self._backdrop_count:
+            is_backdrop = torch.arange(model.num_points, device=model.device) >= model.num_points - self._backdrop_count
+            ops.remove(model.gauss_params, optimizers, model.strategy_state, is_backdrop)
+            self._backdrop_count = 0
+
+    def sky(self) -> Tensor | None:
+        if math.isinf(self.config.sky_distance):
+            return None
+        centre = self._cameras.mean(dim=0)
+        reach = self.config.sky_distance + (self._cameras - centre).norm(dim=1).max()
+        return (self.model.means.detach() - centre).norm(dim=1) > reach
+
+    def state(self) -> dict[str, Any]:
+        return {"backdrop": self._backdrop_count}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._backdrop_count = state.get("backdrop", 0)

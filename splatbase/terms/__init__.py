@@ -1,0 +1,1 @@
+"""The parts that any recipe may have."""
