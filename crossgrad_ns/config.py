@@ -8,8 +8,9 @@ from nerfstudio.plugins.types import MethodSpecification
 from crossgrad_ns.datamanager import CrossGradDatamanagerConfig
 from crossgrad_ns.model import CrossGradModelConfig
 from crossgrad_ns.pipeline import CrossGradPipelineConfig
+from dropoutgs_ns.flags import DropoutFlags
 from splatbase.capture.capture import Capture
-from splatbase.host.flags import STOCK_STEPS, Idle, Run, switched_off
+from splatbase.host.flags import STOCK_STEPS, Idle, Run, fill_unset, switched_off
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.trainer_config import SplatTrainerConfig
 
@@ -19,6 +20,12 @@ _SHORT_RUN_RATES = {"features_dc": 0.007, "features_rest": 0.0006, "scales": 0.0
 
 @dataclass
 class CrossGradConfig(SplatTrainerConfig):
+    def fill_switches(self) -> None:
+        pipeline: Any = self.pipeline
+        fill_unset(
+            pipeline.model, {"depth_weight": DropoutFlags.depth_weight if pipeline.datamanager.depth_folder else 0.0}
+        )
+
     def default_steps(self, capture: Capture) -> int:
         """As many views as splatfacto renders, or twenty for each photo."""
         views = max(STOCK_STEPS, 20 * len(capture.train))

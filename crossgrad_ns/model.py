@@ -46,6 +46,8 @@ class CrossGradModelConfig(DropoutFlags):
     """The weight of the dropout loss, which takes a second render. By default 0, unless dropout-rate is set."""
     edge_threshold: float = math.inf
     """Large Gaussians with at least this edge score are split; dropoutgs has 0.001, and inf turns that off."""
+    depth_weight: float | None = None  # type: ignore[assignment]
+    """The weight of the depth term, which doubles a step's time. By default 0, unless depth-folder is set."""
     densify_grad_thresh: float = 0.0007
     """Gaussians whose mean gradient on screen is above this are split."""
     ssim_lambda: float = 0.12

@@ -40,7 +40,7 @@ class DropoutFlags(SplatModelConfig):
     """The step from which the depth term also moves opacities. Stretches with the run."""
 
     def uses_depth(self) -> bool:
-        return self.depth_weight > 0
+        return bool(self.depth_weight)
 
     def defaults(self, run: Run) -> dict[str, Any]:
         return super().defaults(run) | {

@@ -112,6 +112,9 @@ class SplatTrainerConfig(TrainerConfig, Stored):
             value = replace(value, websocket_host=_LOOPBACK)
         super().__setattr__(name, value)
 
+    def fill_switches(self) -> None:
+        """Fills in the defaults that decide how the capture is read."""
+
     def default_steps(self, capture: Capture) -> int:
         raise NotImplementedError
 
@@ -190,6 +193,7 @@ class SplatTrainerConfig(TrainerConfig, Stored):
     def save_config(self) -> None:
         """Reads and seeds the capture, fills in every default that depends on it, and records both with the run."""
         chosen = self._take_flags()
+        self.fill_switches()
         datamanager: Any = self.pipeline.datamanager
         datamanager.data = self.data or datamanager.data
         datamanager.depth_is_used = self.pipeline.model.uses_depth()  # type: ignore[attr-defined]

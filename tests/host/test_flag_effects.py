@@ -67,10 +67,10 @@ def test_a_darker_photo_gets_a_lower_gain(method, town, tmp_path):
     dark, usual = (on.pipeline.model.exposures.gain(index) for index in (0, 1))
     assert (dark / usual).tolist() == pytest.approx([0.5**0.9] * 3, abs=0.07)
     assert off.pipeline.model.exposures.gain(0).tolist() == [1] * 3
-    # The gain is applied: the splat does not darken to suit that photo.
-    camera = on.pipeline.datamanager.train_photos[0][0]
-    with_gain, without = (run.pipeline.model.eval().get_outputs_for_camera(camera)["rgb"].mean() for run in (on, off))
-    assert with_gain > 1.03 * without
+    losses = []
+    for on.pipeline.model.config.compensate_exposure in (True, False):
+        losses.append(on.pipeline.backpropagate(*on.pipeline.datamanager.train_photos[0], False)[0]["main_loss"])
+    assert losses[0] < 0.7 * losses[1]
 
 
 @pytest.mark.parametrize("step", [0, 50, 100])
