@@ -27,6 +27,7 @@ from splatbase.capture.read import read_capture
 from splatbase.host.allocator import sparing_old_objects
 from splatbase.host.photos import cameras_of
 from splatbase.ply import write_ply
+from splatbase.ply_format import write_points
 
 _FIXED = "--pipeline.model.num-downscales 0 --pipeline.model.stop-split-at 0 --pipeline.model.lpips-net none"
 _SINGLE = "--pipeline.datamanager.pairing single"
@@ -58,12 +59,9 @@ def write_variant(scene: Path, folder: Path, points: int, zoom: float = 1.0) -> 
     )
     chosen = generator.integers(len(capture.points.xyz), size=points)
     xyz = capture.points.xyz[chosen]
-    vertices = np.empty(points, [("xyz", "<f4", 3), ("rgb", "u1", 3)])
-    vertices["xyz"] = xyz + 0.01 * np.linalg.norm(xyz, axis=1, keepdims=True) * generator.normal(size=xyz.shape)
-    vertices["rgb"] = capture.points.rgb[chosen]
-    columns = [*(f"float {axis}" for axis in "xyz"), *(f"uchar {name}" for name in ("red", "green", "blue"))]
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {points}", *(f"property {c}" for c in columns)]
-    (folder / "points.ply").write_bytes("\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())
+    xyz = xyz + 0.01 * np.linalg.norm(xyz, axis=1, keepdims=True) * generator.normal(size=xyz.shape)
+    with (folder / "points.ply").open("wb") as file:
+        write_points(file, xyz, capture.points.rgb[chosen])
     return folder
 
 

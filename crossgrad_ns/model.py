@@ -15,10 +15,11 @@ from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
 from dropoutgs_ns.flags import DropoutFlags
 from dropoutgs_ns.parts import DROPOUT_PARTS
-from splatbase.host.flags import FROM_ZERO, Range, Run
+from splatbase.host.flags import Run
 from splatbase.host.model import SplatModel
 from splatbase.host.model_config import gaussian_budget
 from splatbase.host.photos import reduce_batch
+from splatbase.ranges import FROM_ZERO, Range
 from splatbase.render import Gaussians
 from splatbase.step.part import Part
 from splatbase.step.view_pass import Target

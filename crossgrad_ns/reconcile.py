@@ -10,6 +10,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+__all__ = ["Reconciler", "cosine", "gram_matrices", "reconcile_"]
+
 Reconciler = Literal["project", "sum", "gradnorm", "mgda", "cagrad", "gated"]
 
 _CAGRAD_RADIUS = 0.5

@@ -9,6 +9,8 @@ from torch.nn.functional import avg_pool2d, pad
 
 from splatbase.render import Gaussians
 
+__all__ = ["depth_loss", "hard", "soft"]
+
 _HARD_LOGIT = math.log(0.95 / 0.05)
 
 

@@ -10,6 +10,8 @@ from torch.nn.functional import pad
 from splatbase.render import Splats
 from splatbase.render.coverage import covered_pixels
 
+__all__ = ["edge_scores", "edge_strength"]
+
 
 def edge_strength(photo: Tensor) -> Tensor:
     """[H, W] in [0, 1]: the Sobel magnitude of an [H, W, 3] photo's brightness, over the largest possible."""

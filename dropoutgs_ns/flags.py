@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from splatbase.capture.capture import Capture
 from splatbase.errors import Refusal
-from splatbase.host.flags import FROM_ZERO, THRESHOLD, Idle, Range, Run, idle, switched_off
+from splatbase.host.flags import Idle, Run, idle, switched_off
 from splatbase.host.model_config import SplatModelConfig
+from splatbase.ranges import FROM_ZERO, THRESHOLD, Range
 
 
 @dataclass

@@ -9,9 +9,10 @@ from dropoutgs_ns.guidance import Surfaces, Surroundings
 from dropoutgs_ns.parts import DROPOUT_PARTS
 from splatbase.capture.capture import Capture
 from splatbase.capture.seeding.seeds import SKY_DISTANCE
-from splatbase.host.flags import FROM_ZERO, Idle, Range, Run, idle
+from splatbase.host.flags import Idle, Run, idle
 from splatbase.host.model import SplatModel
 from splatbase.host.model_config import gaussian_budget
+from splatbase.ranges import FROM_ZERO, Range
 from splatbase.step.part import Part
 
 

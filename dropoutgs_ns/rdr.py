@@ -5,6 +5,8 @@ from torch import Tensor
 
 from splatbase.loss import photometric_loss
 
+__all__ = ["draw_survivors", "rdr_loss"]
+
 
 def draw_survivors(count: int, rate: float, device: torch.device, generator: torch.Generator | None = None) -> Tensor:
     """[count] bool, each set with probability 1 − rate."""

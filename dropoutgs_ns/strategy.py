@@ -11,6 +11,8 @@ from dropoutgs_ns.edges import edge_scores
 from splatbase.densify import Densifier
 from splatbase.render import Splats
 
+__all__ = ["EdgeSplitting", "large_on_edges"]
+
 EdgeViews = Callable[[], Iterable[tuple[Splats, Tensor]]]
 """Projects the current Gaussians into some training views, and gives each with its photo's edge strength."""
 

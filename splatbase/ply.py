@@ -4,6 +4,7 @@ from typing import BinaryIO
 
 import torch
 
+from splatbase.ply_format import write_vertices
 from splatbase.render import Gaussians
 
 _INVISIBLE_LOGIT = -5.5373  # an opacity of 1/255
@@ -26,6 +27,5 @@ def write_ply(gaussians: Gaussians, file: BinaryIO) -> None:
 
     names = ["x", "y", "z", "nx", "ny", "nz", *numbered("f_dc", 3), *numbered("f_rest", rest.shape[1]), "opacity"]
     names += numbered("scale", 3) + numbered("rot", 4)
-    header = ["ply", "format binary_little_endian 1.0", "comment Vertical Axis: z", f"element vertex {len(table)}"]
-    file.write("\n".join([*header, *(f"property float {name}" for name in names), "end_header\n"]).encode())
-    file.write(table.cpu().numpy().astype("<f4", copy=False).data)
+    vertices = table.cpu().numpy().astype("<f4", copy=False).view([(name, "<f4") for name in names])[:, 0]
+    write_vertices(file, vertices, "Vertical Axis: z")

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from splatbase.errors import Refusal
-from splatbase.host.flags import FROM_ONE, FROM_ZERO, Idle, Range, check_ranges, idle, switched_off
+from splatbase.host.flags import Idle, idle, switched_off
 from splatbase.host.messages import say
 from splatbase.host.settings import check_idle
+from splatbase.ranges import FROM_ONE, FROM_ZERO, Range, check_ranges
 from splatbase.render.driver import why_no_gpu
 
 

@@ -22,10 +22,11 @@ from splatbase.capture.seeding import Seeding
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.epochs import Epochs
 from splatbase.errors import Refusal
-from splatbase.host.flags import FROM_ONE, FROM_ZERO, Idle, Stored, check_ranges, idle
+from splatbase.host.flags import Idle, Stored, idle
 from splatbase.host.photos import Batch, BudgetedCache, PhotoDataset, Photos
 from splatbase.host.stock_parser import read_with_parser
 from splatbase.memory import free_memory
+from splatbase.ranges import FROM_ONE, FROM_ZERO, check_ranges
 
 _GPU_SHARE, _HOST_SHARE = 1 / 4, 1 / 3
 

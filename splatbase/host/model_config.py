@@ -8,19 +8,8 @@ from nerfstudio.models.splatfacto import SplatfactoModelConfig
 
 from splatbase.capture.capture import Capture
 from splatbase.errors import Refusal
-from splatbase.host.flags import (
-    FRACTION,
-    FROM_ONE,
-    FROM_ZERO,
-    THRESHOLD,
-    Idle,
-    Range,
-    Run,
-    Stored,
-    check_ranges,
-    idle,
-    switched_off,
-)
+from splatbase.host.flags import Idle, Run, Stored, idle, switched_off
+from splatbase.ranges import FRACTION, FROM_ONE, FROM_ZERO, THRESHOLD, Range, check_ranges
 from splatbase.render import MAX_SH_DEGREE
 from splatbase.render.types import NEAR_PLANE
 

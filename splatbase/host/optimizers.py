@@ -8,7 +8,8 @@ from nerfstudio.engine.optimizers import AdamOptimizerConfig, Optimizers
 from nerfstudio.engine.schedulers import ExponentialDecayScheduler, ExponentialDecaySchedulerConfig
 from torch.optim.lr_scheduler import LambdaLR
 
-from splatbase.host.flags import FROM_ZERO, Range, Run, check_ranges, fill_unset
+from splatbase.host.flags import Run, fill_unset
+from splatbase.ranges import FROM_ZERO, Range, check_ranges
 
 OptimizerGroups = dict[str, dict[str, Any]]
 

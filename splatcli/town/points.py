@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from splatbase.ply_format import write_points
+
 POINT = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
 DEPTH_NOISE = 0.002  # relative
 MAX_DEPTH = 200.0  # further away there is too little parallax to triangulate
@@ -26,7 +28,5 @@ def sample_points(
 
 
 def write_ply(path: Path, points: np.ndarray) -> None:
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
-    header += [f"property float {axis}" for axis in "xyz"]
-    header += [f"property uchar {channel}" for channel in ("red", "green", "blue")]
-    path.write_bytes("\n".join([*header, "end_header", ""]).encode() + points.tobytes())
+    with path.open("wb") as file:
+        write_points(file, points["position"], points["colour"])
