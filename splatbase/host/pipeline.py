@@ -131,7 +131,7 @@ class SplatPipeline(VanillaPipeline):
                 "yellow",
             )
         lpips, by_photo = self.lpips, {}
-        bar: Any = {"console": CONSOLE, "transient": True, "disable": not CONSOLE.is_terminal}
+        bar: Any = {"console": CONSOLE, "transient": True, "disable": not (is_ns_eval and CONSOLE.is_terminal)}
         comparisons = scoring.compare_all(self.model, photos)
         for index, comparison in track(comparisons, "Scoring", len(photos), **bar):
             scores = scoring.score(comparison, lpips, config.color_corrected_metrics)

@@ -1,5 +1,6 @@
 """Telling the terminal and the viewer how a run is going."""
 
+import shutil
 import time
 from collections import deque
 from typing import TYPE_CHECKING, Any
@@ -66,15 +67,15 @@ class Progress:
     def _print(self, standing: Standing) -> None:
         text, part = " · ".join([standing.headline, *standing.details]), _LOG_LINES * standing.steps // standing.total
         if CONSOLE.is_terminal:
-            print(f"\x1b[K{_shortened(text)[: CONSOLE.width - 1]}", end="\r", flush=True)
+            print(f"\x1b[K{_fitted(text, shutil.get_terminal_size().columns - 1)}", end="\r", flush=True)
         elif part > self._logged_part or self._reported_at > self._logged_at + _LOG_SECONDS:
             self._logged_at, self._logged_part = self._reported_at, part
             print(text, flush=True)
 
 
-def _shortened(text: str) -> str:
-    """To fit 80 columns, the held-out score goes first."""
-    if len(text) < CONSOLE.width:
+def _fitted(text: str, width: int) -> str:
+    """A line that wraps cannot be rewritten. The held-out score goes first."""
+    if len(text) <= width:
         return text
     parts = text.replace("Training: s", "S").replace("training PSNR", "PSNR").split(" · ")
-    return " · ".join(part for part in parts if not part.startswith("held-out"))
+    return " · ".join(part for part in parts if not part.startswith("held-out"))[:width]

@@ -1,6 +1,7 @@
 """What the viewer and ns-render ask of a model."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -64,3 +65,13 @@ def test_a_log_file_gets_plain_lines_of_progress(town, tmp_path, capsys, monkeyp
     lines = re.findall(r"^Training: step (\d+) of 100 · .*PSNR [\d.]+ dB · [\d,]+ Gaussians$", output, re.M)
     assert lines == [str(step) for step in range(10, 101, 10)]
     assert not re.search(r"[\x1b\r]|Rays", output)
+
+
+def test_a_terminal_gets_one_line_that_fits(town, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("splatbase.host.progress._REPORT_SECONDS", 0)
+    monkeypatch.setattr("splatbase.host.progress.CONSOLE", SimpleNamespace(is_terminal=True))
+    monkeypatch.setenv("COLUMNS", "70")
+    train("crossgrad", town, tmp_path, 30, logging__local_writer__enable=True)
+    (line,) = (line for line in capsys.readouterr().out.split("\n") if "\r" in line)
+    versions = line.replace("\x1b[K", "").split("\r")[:-1]
+    assert len(versions) == 30 and all(len(text) < 70 and text.endswith("Gaussians") for text in versions)
