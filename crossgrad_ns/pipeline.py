@@ -78,7 +78,7 @@ class CrossGradPipeline(SplatPipeline):
         if unit := self.model.config.stride_unit:
             stride_by_size(trainer.optimizers.optimizers["means"], lambda: self.model.scales, unit)
         if (
-            trainer.has_event_writer()
+            trainer.config.has_charts()
             and self.config.steps_per_variance > 0
             and 0 < sum(self.model.far) < len(self.model.far)
         ):

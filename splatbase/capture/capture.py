@@ -1,6 +1,6 @@
 """A capture: posed photos, split into those trained on and those held out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,10 @@ class Pinhole:
         """The same view on another grid of pixels."""
         x, y = width / self.width, height / self.height
         return Pinhole(width, height, self.fx * x, self.fy * y, self.cx * x, self.cy * y)
+
+    def scaled(self, factor: float) -> "Pinhole":
+        """To the nearest whole pixels, and at least one."""
+        return self.resized(*(max(round(side * factor), 1) for side in self.size))
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Photo:
     """The camera of the pixels in the file. None means the same as `camera`."""
     apply_exif: bool = False
     """Whether the pose is for the photo turned as its EXIF tag says, rather than as stored."""
+
+    def loaded_as(self, camera: Pinhole) -> "Photo":
+        """The same file, brought to another grid of pixels."""
+        return replace(self, camera=camera, lens=self.lens or Lens(self.camera))
 
     @property
     def files(self) -> list[str]:

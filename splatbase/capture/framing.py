@@ -23,8 +23,7 @@ def frame(lens: Lens, max_side: int, scale_factor: float) -> tuple[Lens, Pinhole
 
 
 def _scaled(camera: Pinhole, max_side: int, scale_factor: float) -> Pinhole:
-    scale = min(scale_factor, max_side / max(camera.size))
-    return camera.resized(max(1, round(camera.width * scale)), max(1, round(camera.height * scale)))
+    return camera.scaled(min(scale_factor, max_side / max(camera.size)))
 
 
 def _border(low: np.ndarray, high: np.ndarray) -> np.ndarray:

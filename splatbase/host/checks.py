@@ -29,9 +29,10 @@ def check_settings(config: Any, chosen: dict[str, bool]) -> None:
     check_ranges(machine, "machine.", {"seed": Range(0, 2**32)})
     if not accumulation.keys() <= config.optimizers.keys() or min(accumulation.values(), default=1) < 1:
         raise Refusal(f"--gradient-accumulation-steps takes counts from 1 for any of: {', '.join(config.optimizers)}.")
-    has_charts = config.is_tensorboard_enabled() or config.is_wandb_enabled() or config.is_comet_enabled()
     of_charts = ["steps_per_eval_batch", "steps_per_eval_image", "log_gradients", "pipeline.steps_per_variance"]
-    check_idle(chosen, idle(not has_charts, "--vis has no tensorboard, wandb or comet", *of_charts), refuse=False)
+    check_idle(
+        chosen, idle(not config.has_charts(), "--vis has no tensorboard, wandb or comet", *of_charts), refuse=False
+    )
     if config.is_tensorboard_enabled() and re.search("[\udc80-\udcff]", str(config.get_base_dir())):
         raise Refusal(f"TensorBoard cannot write to {config.get_base_dir()}, as that is not UTF-8. Rename the folder.")
     of_table = ["logging.local_writer.max_log_size", "logging.local_writer.stats_to_track"]

@@ -14,7 +14,7 @@ from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatama
 from nerfstudio.data.dataparsers.base_dataparser import DataParserConfig
 from tyro.conf import OmitSubcommandPrefixes, Suppress, subcommand
 
-from splatbase.capture.capture import Capture, Lens, Photo
+from splatbase.capture.capture import Capture, Photo
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.read import read_capture
 from splatbase.capture.record import load_record
@@ -174,6 +174,6 @@ class SplatDatamanager(FullImageDatamanager):
 def _reduced(photos: list[Photo], factor: float) -> list[Photo]:
     def reduced(photo: Photo) -> Photo:
         camera = photo.camera.resized(*(max(int(side / factor), 1) for side in photo.camera.size))
-        return replace(photo, camera=camera, lens=photo.lens or Lens(photo.camera))
+        return photo.loaded_as(camera)
 
     return list(map(reduced, photos))

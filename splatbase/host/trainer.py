@@ -164,9 +164,6 @@ class SplatTrainer(Trainer):
         for callback in self.callbacks:
             callback.run_callback_at_location(self.step, location)
 
-    def has_event_writer(self) -> bool:
-        return self.config.is_tensorboard_enabled() or self.config.is_wandb_enabled() or self.config.is_comet_enabled()
-
     @profiler.time_function
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Tensor]]:
         model, accumulation = self.pipeline.model, self.gradient_accumulation_steps
@@ -197,7 +194,7 @@ class SplatTrainer(Trainer):
             parameter.grad = None
 
     def eval_iteration(self, step: int) -> None:
-        if self.has_event_writer():
+        if self.config.has_charts():
             self._log_one_held_out_photo(step)
         if step_check(step, self.config.steps_per_eval_all_images):
             self.history.add(step, self._score(step))

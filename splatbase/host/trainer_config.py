@@ -112,6 +112,9 @@ class SplatTrainerConfig(TrainerConfig, Stored):
             value = replace(value, websocket_host=_LOOPBACK)
         super().__setattr__(name, value)
 
+    def has_charts(self) -> bool:
+        return self.is_tensorboard_enabled() or self.is_wandb_enabled() or self.is_comet_enabled()
+
     def fill_switches(self) -> None:
         """Fills in the defaults that decide how the capture is read."""
 

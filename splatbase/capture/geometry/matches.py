@@ -1,12 +1,12 @@
 """Matches between photos that owe nothing to their poses, and how well poses explain them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from splatbase.capture.capture import Lens, Photo
+from splatbase.capture.capture import Photo
 from splatbase.capture.lens import to_rays
 from splatbase.capture.pixels import load_pixels
 from splatbase.capture.progress import in_threads
@@ -83,8 +83,8 @@ def find_matches(root: Path, photos: list[Photo], pairs: list[tuple[int, int]]) 
 
 def _describe(root: Path, photo: Photo) -> _Features:
     factor = min(_SIDE / max(photo.camera.size), _MOST_ENLARGED)
-    camera = photo.camera.resized(*(max(round(side * factor), 1) for side in photo.camera.size))
-    pixels = load_pixels(root, replace(photo, camera=camera, lens=photo.lens or Lens(photo.camera)))
+    camera = photo.camera.scaled(factor)
+    pixels = load_pixels(root, photo.loaded_as(camera))
     grey = cv2.cvtColor(pixels.image[..., :3], cv2.COLOR_RGB2GRAY)
     used = None if pixels.mask is None else cv2.erode(pixels.mask.view(np.uint8), None, iterations=4)
     keypoints, descriptors = cv2.SIFT_create(_FEATURES, contrastThreshold=0.02).detectAndCompute(grey, used)

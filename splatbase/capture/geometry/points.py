@@ -1,13 +1,12 @@
 """Checking a data set's points against its cameras, its photos and its masks."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
-from splatbase.capture.capture import Lens, Photo, Points
+from splatbase.capture.capture import Photo, Points
 from splatbase.capture.geometry.matches import Matches
 from splatbase.capture.pixels import load_mask, load_pixels
 from splatbase.capture.progress import in_threads
@@ -22,7 +21,8 @@ def why_unfit(root: Path, points: Points, train: list[Photo], matches: Matches) 
     """None if the points may well lie on what the photos show."""
     step = -(-len(points.xyz) // _SAMPLE)
     xyz, rgb = points.xyz[::step], points.rgb[::step]
-    seeing = [_project(photo, xyz)[1] & (not _is_speck(photo, xyz)) for photo in train[:: -(-len(train) // 100)]]
+    box = np.quantile(xyz[:: -(-len(xyz) // 500)], [0.02, 0.98], axis=0)
+    seeing = [_project(photo, xyz)[1] & (not _is_speck(photo, *box)) for photo in train[:: -(-len(train) // 100)]]
     if np.any(seeing, axis=0).mean() < _LEAST_IN_VIEW or np.any(seeing, axis=1).mean() < 0.1:
         return "no camera sees them" if not np.any(seeing) else "the cameras hardly see them"
     on_surfaces = _share_on_surfaces(xyz, train, matches)
@@ -35,9 +35,8 @@ def why_unfit(root: Path, points: Points, train: list[Photo], matches: Matches) 
     return "they do not lie where the photos show things" if unfit else None
 
 
-def _is_speck(photo: Photo, xyz: np.ndarray) -> bool:
-    """Whether the whole cloud is so far away that it would cover next to nothing of the photo."""
-    low, high = np.quantile(xyz[:: -(-len(xyz) // 500)], [0.02, 0.98], axis=0)
+def _is_speck(photo: Photo, low: np.ndarray, high: np.ndarray) -> bool:
+    """Whether the box with these corners is so far away that it would cover next to nothing of the photo."""
     size, distance = np.linalg.norm(high - low), np.linalg.norm((low + high) / 2 - photo.camera_to_world[:, 3])
     return bool(size * photo.camera.fx < 0.02 * photo.camera.width * distance)
 
@@ -72,9 +71,7 @@ def _colour_likeness(root: Path, xyz: np.ndarray, rgb: np.ndarray, photos: list[
     """The correlation of the nearest points' colours with the pixels that they fall on. None without colours."""
 
     def compare(photo: Photo) -> np.ndarray:
-        factor = min(_SIDE / max(photo.camera.size), 1)
-        camera = photo.camera.resized(*(max(round(side * factor), 1) for side in photo.camera.size))
-        photo = replace(photo, camera=camera, lens=photo.lens or Lens(photo.camera))
+        photo = photo.loaded_as(photo.camera.scaled(min(_SIDE / max(photo.camera.size), 1)))
         loaded, (pixels, inside) = load_pixels(root, photo), _project(photo, xyz)
         inside &= True if loaded.mask is None else loaded.mask.take(pixels)
         order = np.flatnonzero(inside)

@@ -24,8 +24,7 @@ class Frame:
         return Frame(photo.camera, pose[:, :3] * [1, -1, -1], pose[:, 3]).reduced(longer_side)
 
     def reduced(self, longer_side: int) -> "Frame":
-        factor = min(longer_side / max(self.camera.size), 1)
-        camera = self.camera.resized(*(max(round(side * factor), 1) for side in self.camera.size))
+        camera = self.camera.scaled(min(longer_side / max(self.camera.size), 1))
         return Frame(camera, self.rotation, self.position)
 
     @cached_property
