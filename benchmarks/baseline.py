@@ -47,8 +47,8 @@ class BaselineModel(SplatModel):
         self.ssim = SSIM(data_range=1.0, size_average=True, channel=3)
 
     def make_strategy(self, **settings: Any) -> Densifier:
-        pause = self.num_train_data + self.config.refine_every
-        return StockDensifier(**settings | {"pause_refine_after_reset": pause})
+        settings["pause_refine_after_reset"] = self.num_train_data + self.config.refine_every
+        return StockDensifier(**settings)
 
 
 @dataclass

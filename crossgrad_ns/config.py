@@ -1,16 +1,13 @@
 """`ns-train crossgrad`."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 from nerfstudio.plugins.types import MethodSpecification
 
-from crossgrad_ns.datamanager import CrossGradDatamanagerConfig
-from crossgrad_ns.model import CrossGradModelConfig
 from crossgrad_ns.pipeline import CrossGradPipelineConfig
 from dropoutgs_ns.flags import DropoutFlags
 from splatbase.capture.capture import Capture
-from splatbase.host.flags import STOCK_STEPS, Idle, Run, fill_unset, switched_off
+from splatbase.host.flags import STOCK_STEPS, UNSET, Idle, Run, fill_unset, switched_off
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.trainer_config import SplatTrainerConfig
 
@@ -20,19 +17,19 @@ _SHORT_RUN_RATES = {"features_dc": 0.007, "features_rest": 0.0006, "scales": 0.0
 
 @dataclass
 class CrossGradConfig(SplatTrainerConfig):
+    pipeline: CrossGradPipelineConfig = field(default_factory=CrossGradPipelineConfig)
+
     def fill_switches(self) -> None:
-        pipeline: Any = self.pipeline
-        fill_unset(
-            pipeline.model, {"depth_weight": DropoutFlags.depth_weight if pipeline.datamanager.depth_folder else 0.0}
-        )
+        has_maps = self.pipeline.datamanager.depth_folder is not None
+        fill_unset(self.pipeline.model, {"depth_weight": DropoutFlags.depth_weight if has_maps else 0.0})
 
     def default_steps(self, capture: Capture) -> int:
         """As many views as splatfacto renders, or twenty for each photo."""
         views = max(STOCK_STEPS, 20 * len(capture.train))
-        return views if self.pipeline.datamanager.pairing == "single" else views // 2  # type: ignore[attr-defined]
+        return views if self.pipeline.datamanager.pairing == "single" else views // 2
 
     def idle_flags(self) -> dict[str, Idle]:
-        data: Any = self.pipeline.datamanager
+        data = self.pipeline.datamanager
         return super().idle_flags() | switched_off(
             data, "pairing", data.pairing == "single", "pipeline.model.reconciler"
         )
@@ -45,8 +42,7 @@ class CrossGradConfig(SplatTrainerConfig):
 method = MethodSpecification(
     CrossGradConfig(
         method_name="crossgrad",
-        pipeline=CrossGradPipelineConfig(datamanager=CrossGradDatamanagerConfig(), model=CrossGradModelConfig()),
-        optimizers=optimizer_groups(betas=(0.85, 0.995), opacities=0.05, **dict.fromkeys(_SHORT_RUN_RATES)),
+        optimizers=optimizer_groups(betas=(0.85, 0.995), opacities=0.05, **dict.fromkeys(_SHORT_RUN_RATES, UNSET)),
     ),
     description="CrossGrad-GS: Gaussian splats from near and far cameras together, with or without a GPU.",
 )

@@ -15,7 +15,7 @@ from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
 from dropoutgs_ns.flags import DropoutFlags
 from dropoutgs_ns.parts import DROPOUT_PARTS
-from splatbase.host.flags import Run
+from splatbase.host.flags import UNSET, Filled, Run
 from splatbase.host.model import SplatModel
 from splatbase.host.model_config import gaussian_budget
 from splatbase.host.photos import reduce_batch
@@ -38,16 +38,16 @@ class CrossGradModelConfig(DropoutFlags):
     """Densify where either group's views ask for it, rather than by the mean over all views (Horizon-GS)."""
     densify_by_pixels: bool = True
     """Weight a view's densification gradient by the pixels that the Gaussian covers in it (Pixel-GS)."""
-    stride_unit: float | None = None
+    stride_unit: Filled[float] = UNSET
     """A Gaussian of this size moves at the means' learning rate, and others in proportion to theirs; with 0 all move
     alike. Grows with the scene's depth."""
     compensate_exposure: bool = True
     """Allow each training photo its own exposure and white balance."""
-    rdr_weight: float | None = None
+    rdr_weight: Filled[float] = UNSET
     """The weight of the dropout loss, which takes a second render. By default 0, unless dropout-rate is set."""
     edge_threshold: float = math.inf
     """Large Gaussians with at least this edge score are split; dropoutgs has 0.001, and inf turns that off."""
-    depth_weight: float | None = None  # type: ignore[assignment]
+    depth_weight: Filled[float] = UNSET
     """The weight of the depth term, which doubles a step's time. By default 0, unless depth-folder is set."""
     densify_grad_thresh: float = 0.0007
     """Gaussians whose mean gradient on screen is above this are split."""
@@ -87,6 +87,7 @@ class CrossGradModelConfig(DropoutFlags):
 
 
 class CrossGradModel(SplatModel):
+    config: CrossGradModelConfig
     strategy: GroupDensifier
     last_losses: Tensor  # [photos], for active pairing
     conflict_rates: Tensor  # [parameter tensors]: the share of recent steps whose two gradients were opposed

@@ -8,8 +8,8 @@ from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackAttrib
 from nerfstudio.utils import writer
 from torch import Tensor
 
-from crossgrad_ns.datamanager import CrossGradDatamanager
-from crossgrad_ns.model import CrossGradModel
+from crossgrad_ns.datamanager import CrossGradDatamanager, CrossGradDatamanagerConfig
+from crossgrad_ns.model import CrossGradModel, CrossGradModelConfig
 from crossgrad_ns.reconcile import cosine, reconcile_
 from crossgrad_ns.strides import stride_by_size
 from crossgrad_ns.variance import decompose
@@ -23,6 +23,8 @@ _VARIANCE_SAMPLES = 3
 @dataclass
 class CrossGradPipelineConfig(SplatPipelineConfig):
     _target: type = field(default_factory=lambda: CrossGradPipeline)
+    datamanager: CrossGradDatamanagerConfig = field(default_factory=CrossGradDatamanagerConfig)
+    model: CrossGradModelConfig = field(default_factory=CrossGradModelConfig)
     steps_per_variance: int = 300
     """Steps between estimates of the gradients' variance, for TensorBoard and the like; 0 for none."""
 

@@ -6,8 +6,7 @@ from nerfstudio.plugins.types import MethodSpecification
 
 from dropoutgs_ns.model import DropoutGSModelConfig
 from splatbase.capture.capture import Capture
-from splatbase.host.datamanager import SplatDatamanagerConfig
-from splatbase.host.flags import STOCK_STEPS, Run, photo_scale
+from splatbase.host.flags import STOCK_STEPS, UNSET, Run, photo_scale
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.pipeline import SplatPipelineConfig
 from splatbase.host.trainer_config import SplatTrainerConfig
@@ -30,8 +29,8 @@ class DropoutGSConfig(SplatTrainerConfig):
 method = MethodSpecification(
     DropoutGSConfig(
         method_name="dropoutgs",
-        pipeline=SplatPipelineConfig(datamanager=SplatDatamanagerConfig(), model=DropoutGSModelConfig()),
-        optimizers=optimizer_groups(features_dc=0.0025, features_rest=None, opacities=0.05, scales=0.03, quats=0.02),
+        pipeline=SplatPipelineConfig(model=DropoutGSModelConfig()),
+        optimizers=optimizer_groups(features_dc=0.0025, features_rest=UNSET, opacities=0.05, scales=0.03, quats=0.02),
     ),
     description="DropoutGS: Gaussian splats from a handful of photos, with or without a GPU.",
 )

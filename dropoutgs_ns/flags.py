@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from splatbase.capture.capture import Capture
 from splatbase.errors import Refusal
-from splatbase.host.flags import Idle, Run, idle, switched_off
+from splatbase.host.flags import UNSET, Filled, Idle, Run, idle, switched_off
 from splatbase.host.model_config import SplatModelConfig
 from splatbase.ranges import FROM_ZERO, THRESHOLD, Range
 
@@ -16,18 +16,18 @@ class DropoutFlags(SplatModelConfig):
     dropout: Literal["rdr", "dropgaussian"] = "rdr"
     """rdr compares a render with dropout to the full render. dropgaussian compares it to the photo instead of the
     full render, with a rate that rises from 0 and survivors made more opaque."""
-    dropout_rate: float | None = None
+    dropout_rate: Filled[float] = UNSET
     """The share of Gaussians dropped in each step. By default 0.15, or 0.2 at the end for dropgaussian."""
-    rdr_weight: float | None = None
+    rdr_weight: Filled[float] = UNSET
     """The weight of the dropout loss; 0 skips the second render. By default it falls as photos are added."""
     rdr_detach: bool = False
     """Whether the full render is a fixed target of the dropout loss."""
     edge_threshold: float = 0.001
     """Large Gaussians with at least this edge score are split; inf turns that off."""
-    edge_min_radius: float | None = None
+    edge_min_radius: Filled[float] = UNSET
     """The radius on screen, in pixels at three standard deviations, from which a Gaussian counts as large. Grows with
     the photos."""
-    edge_start: int | None = None
+    edge_start: Filled[int] = UNSET
     """The step at which edge-guided splitting starts. Stretches with the run."""
     depth_weight: float = 0.1
     """The weight of the depth term, which is off without depth maps."""
@@ -35,9 +35,9 @@ class DropoutFlags(SplatModelConfig):
     """What the depth maps hold, up to scale and shift. Disparity is larger for nearer things."""
     depth_tolerance: float = 0.01
     """Smaller differences of normalised depth are ignored."""
-    depth_patch_sizes: tuple[int, int] | None = None
+    depth_patch_sizes: Filled[tuple[int, int]] = UNSET
     """The smallest and largest side, in pixels, of the patches that depth is normalised in. Grow with the photos."""
-    soft_depth_start: int | None = None
+    soft_depth_start: Filled[int] = UNSET
     """The step from which the depth term also moves opacities. Stretches with the run."""
 
     def uses_depth(self) -> bool:

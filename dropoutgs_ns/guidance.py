@@ -3,7 +3,7 @@
 import math
 import random
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from gsplat.strategy import ops
@@ -19,11 +19,16 @@ from splatbase.step.part import Losses, Part
 from splatbase.step.view_pass import ViewPass
 from splatbase.surroundings import bound_sizes_, camera_distances
 
+if TYPE_CHECKING:
+    from dropoutgs_ns.model import DropoutGSModelConfig
+
 _FLOATER_VIEWS = 8
 _BOUND_INTERVAL = 10
 
 
 class Surfaces(Part):
+    config: "DropoutGSModelConfig"
+
     def __init__(self, model: SplatModel) -> None:
         super().__init__(model)
         self.maps: dict[int, Tensor] = {}  # the inverse depths that stereo confirmed, by training photo
@@ -54,6 +59,7 @@ class Surfaces(Part):
 class Surroundings(Part):
     """Bounds the Gaussians' sizes, and ends the run by adding the backdrop."""
 
+    config: "DropoutGSModelConfig"
     _backdrop_count = 0
 
     @cached_property

@@ -9,7 +9,7 @@ from dropoutgs_ns.guidance import Surfaces, Surroundings
 from dropoutgs_ns.parts import DROPOUT_PARTS
 from splatbase.capture.capture import Capture
 from splatbase.capture.seeding.seeds import SKY_DISTANCE
-from splatbase.host.flags import Idle, Run, idle
+from splatbase.host.flags import UNSET, Filled, Idle, Run, idle
 from splatbase.host.model import SplatModel
 from splatbase.host.model_config import gaussian_budget
 from splatbase.ranges import FROM_ZERO, Range
@@ -21,7 +21,7 @@ class DropoutGSModelConfig(DropoutFlags):
     """DropoutGS, for a handful of photos."""
 
     _target: type = field(default_factory=lambda: DropoutGSModel)
-    surface_weight: float | None = None
+    surface_weight: Filled[float] = UNSET
     """The weight of the depths that stereo confirmed. By default it rises as photos are added."""
     remove_floaters: bool = True
     """Whether densification removes Gaussians in front of the surfaces that stereo confirmed."""
@@ -29,7 +29,7 @@ class DropoutGSModelConfig(DropoutFlags):
     """The most that a Gaussian's standard deviation may be, over its distance from the nearest camera."""
     backdrop: bool = True
     """Whether the run ends by adding a far shell, coloured from the photos, for the directions that none saw."""
-    sky_distance: float | None = None
+    sky_distance: Filled[float] = UNSET
     """Gaussians this far from the cameras are left out of rendered depth and accumulation. Grows with the scene."""
     sh_degree: int = 1
     """The highest degree of spherical harmonics, from 0 to 3."""

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dropoutgs_ns import depth
 from dropoutgs_ns.edges import edge_scores, edge_strength
+from dropoutgs_ns.flags import DropoutFlags
 from dropoutgs_ns.rdr import draw_survivors, rdr_loss
 from dropoutgs_ns.strategy import large_on_edges
 from splatbase.host.photos import Batch, BudgetedCache, reduce_batch
@@ -25,6 +26,8 @@ _EDGE_KEY = Key("inferno", "flat", "on an edge")
 
 
 class Dropout(Part):
+    config: DropoutFlags
+
     def _is_on(self) -> bool:
         return self.config.dropout == "dropgaussian" or (self.config.rdr_weight > 0 and self.config.dropout_rate > 0)
 
@@ -70,6 +73,8 @@ class Dropout(Part):
 
 
 class Edges(Part):
+    config: DropoutFlags
+
     def to_split(self, step: int) -> Tensor | bool:
         return large_on_edges(self._views, self.config, step)
 
@@ -109,6 +114,8 @@ class Edges(Part):
 
 
 class DepthPrior(Part):
+    config: DropoutFlags
+
     def losses(self, seen: ViewPass) -> Losses:
         model, config, prior = self.model, self.config, seen.target.depth
         if prior is None or not config.depth_weight:

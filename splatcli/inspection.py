@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR, Grouping, group_photos
 from splatbase.capture.capture import Capture
 from splatbase.capture.level import up_of
+from splatbase.capture.messages import dimensions
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.read import read_capture
 from splatbase.capture.seeding import seed
 from splatbase.capture.seeding.cloud import FEW_PHOTOS
 from splatbase.capture.seeding.seeds import Seeds
-from splatbase.capture.wording import dimensions
 
 _NAMES_SHOWN = 12
 

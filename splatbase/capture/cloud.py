@@ -6,7 +6,7 @@ from splatbase.capture.capture import Capture, Photo, Points
 from splatbase.capture.geometry.cameras import Verdict
 from splatbase.capture.geometry.points import why_unfit, without_masked
 from splatbase.capture.listing import Cloud
-from splatbase.capture.wording import counted
+from splatbase.capture.messages import counted
 
 MIN_POINTS = 16
 OUTLIER_FACTOR = 30  # times the radius that holds the cameras and nine tenths of the points

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from splatbase.capture.files import DEPTH_SUFFIXES, Finder, absolute, name_from
 from splatbase.capture.listing import Listing
-from splatbase.capture.wording import flag
+from splatbase.capture.messages import flag
 from splatbase.errors import Refusal
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from splatbase.capture.wording import refusing
+from splatbase.capture.messages import refusing
 from splatbase.errors import Refusal
 
 _FIX = "Restore the file, or save it again as a JPEG or PNG."

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from splatbase.capture.capture import Capture
+from splatbase.capture.messages import refusing, some
 from splatbase.capture.progress import in_threads
-from splatbase.capture.wording import refusing, some
 from splatbase.errors import Refusal
 
 

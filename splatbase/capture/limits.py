@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
+from splatbase.capture.messages import counted, flag
 from splatbase.capture.options import CaptureOptions
-from splatbase.capture.wording import counted, flag
 from splatbase.errors import Refusal
 from splatbase.ranges import FROM_ONE, FROM_ZERO, Range, check_ranges
 

@@ -11,7 +11,7 @@ from splatbase.capture.companions import match_folder
 from splatbase.capture.decode import read_photo
 from splatbase.capture.files import PHOTO_SUFFIXES, folded, name_from, photos_in
 from splatbase.capture.listing import Listing
-from splatbase.capture.wording import counted, some
+from splatbase.capture.messages import counted, some
 from splatbase.errors import Refusal
 
 _MARKED = ("{}.mask", "{}_mask", "{}-mask", "mask_{}")

@@ -9,9 +9,9 @@ import numpy as np
 from splatbase.capture.capture import Lens, Photo
 from splatbase.capture.decode import read_depth, read_mask, read_photo
 from splatbase.capture.lens import is_ideal
+from splatbase.capture.messages import dimensions
+from splatbase.capture.proportions import check_covers, same_shape
 from splatbase.capture.resample import resample
-from splatbase.capture.shapes import check_covers, same_shape
-from splatbase.capture.wording import dimensions
 from splatbase.errors import Refusal
 
 

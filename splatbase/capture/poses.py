@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from splatbase.capture.listing import Cloud, Entry, Listing
-from splatbase.capture.wording import counted, some
+from splatbase.capture.messages import counted, some
 from splatbase.errors import Refusal
 
 ROTATION_TOLERANCE = 0.02  # lets through matrices written with two or three decimals

@@ -12,7 +12,7 @@ import numpy as np
 from splatbase.atomic import replacing
 from splatbase.capture.capture import Capture, Lens, Photo, Pinhole
 from splatbase.capture.files import absolute
-from splatbase.capture.wording import refusing
+from splatbase.capture.messages import refusing
 from splatbase.errors import Refusal
 
 FORMAT_VERSION = 1

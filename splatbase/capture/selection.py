@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from splatbase.capture.files import PHOTO_SUFFIXES, folded
-from splatbase.capture.wording import flag, some
+from splatbase.capture.messages import flag, some
 from splatbase.errors import Refusal
 
 

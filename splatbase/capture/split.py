@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from splatbase.capture.listing import Split
+from splatbase.capture.messages import counted, flag, some
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.selection import select
-from splatbase.capture.wording import counted, flag, some
 from splatbase.errors import Refusal
 
 DEFAULT_INTERVAL = 8

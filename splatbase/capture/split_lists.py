@@ -5,8 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from splatbase.capture.listing import Listing, Split
+from splatbase.capture.messages import counted, refusing, some
 from splatbase.capture.selection import endings
-from splatbase.capture.wording import counted, refusing, some
 from splatbase.errors import Refusal
 
 SIDES = ("train", "test", "val", "validation")

@@ -1,7 +1,7 @@
 """Refusing a run's settings before anything is read or written."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -12,8 +12,11 @@ from splatbase.host.settings import check_idle
 from splatbase.ranges import FROM_ONE, FROM_ZERO, Range, check_ranges
 from splatbase.render.driver import why_no_gpu
 
+if TYPE_CHECKING:
+    from splatbase.host.trainer_config import SplatTrainerConfig
 
-def check_settings(config: Any, chosen: dict[str, bool]) -> None:
+
+def check_settings(config: "SplatTrainerConfig", chosen: dict[str, bool]) -> None:
     """`chosen` are the settings that the user gave."""
     machine, accumulation = config.machine, config.gradient_accumulation_steps
     if machine.num_devices != 1 or machine.num_machines != 1:
@@ -43,7 +46,7 @@ def check_settings(config: Any, chosen: dict[str, bool]) -> None:
         _do_without_gpu(config, chosen)
 
 
-def _do_without_gpu(config: Any, chosen: dict[str, bool]) -> None:
+def _do_without_gpu(config: "SplatTrainerConfig", chosen: dict[str, bool]) -> None:
     cause, was_chosen = why_no_gpu(), "machine.device_type" in chosen
     # A stored run may come from a machine that had one.
     if config.machine.device_type == "cuda" and (was_chosen or not config.is_stored()):
@@ -53,7 +56,7 @@ def _do_without_gpu(config: Any, chosen: dict[str, bool]) -> None:
     config.machine.device_type = "cpu"
 
 
-def idle_settings(config: Any) -> dict[str, Idle]:
+def idle_settings(config: "SplatTrainerConfig") -> dict[str, Idle]:
     """The settings that change nothing, given the others, and why."""
     model, datamanager = config.pipeline.model, config.pipeline.datamanager
     return (

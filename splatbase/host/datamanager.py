@@ -109,7 +109,7 @@ class SplatDatamanager(FullImageDatamanager):
         **_: Any,
     ) -> None:
         assert config.record is not None, "call the trainer config's save_config() or get_checkpoint_dir() first"
-        self.config, self.device, self.test_mode = config, device, test_mode
+        self.config, self.device, self.test_mode = config.frozen(), device, test_mode
         self.world_size, self.local_rank = world_size, local_rank
         self.capture = capture = load_record(config.record, config.data)
         if isinstance(config.dataparser, RecogniseFolder) and (factor := config.dataparser.downscale_factor):

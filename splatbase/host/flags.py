@@ -2,12 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import FrozenInstanceError, dataclass
 from operator import attrgetter
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Optional, TypeVar
 
 STOCK_STEPS = 30_000
 _USUAL_PIXELS = 190_000
+
+# A field that is None on the command line until `fill_unset` gives it a value, which is all that a run ever sees.
+Value = TypeVar("Value")
+if TYPE_CHECKING:
+    Filled = Annotated[Value, "filled in"]
+else:
+    Filled = Optional
+UNSET: Any = None
+Config = TypeVar("Config", bound="Stored")
 
 
 def photo_scale(pixels: int, photos: int) -> float:
@@ -49,6 +59,17 @@ class Stored:
         for kind in type(self).__mro__:
             vars(self).update(vars(kind).get("added_later", {}))
         vars(self).update(state)
+
+    def frozen(self: Config) -> Config:
+        """A copy that cannot be changed."""
+        settled = copy(self)
+        vars(settled)["_is_frozen"] = True
+        return settled
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_is_frozen" in vars(self):
+            raise FrozenInstanceError(f"{name} is settled once a run is set up")
+        super().__setattr__(name, value)
 
 
 class Idle(NamedTuple):

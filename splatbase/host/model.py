@@ -22,6 +22,7 @@ from splatbase.host.flags import STOCK_STEPS, Run, fill_unset
 from splatbase.host.initial import initial_parameters
 from splatbase.host.lenses import through_lens
 from splatbase.host.messages import refusals_end_the_command
+from splatbase.host.model_config import SplatModelConfig
 from splatbase.host.photos import Batch, BudgetedCache, Photos, reduce_batch
 from splatbase.render import Gaussians, Image, Splats, View, project
 from splatbase.step.part import Losses, Part
@@ -37,7 +38,7 @@ SomePart = TypeVar("SomePart", bound=Part)
 
 
 class SplatModel(SplatfactoModel):
-    config: Any  # a SplatModelConfig whose unset fields have been filled in
+    config: SplatModelConfig
     training_photos: Photos
     total_steps = 1
     shown: Show | None = None
@@ -46,6 +47,7 @@ class SplatModel(SplatfactoModel):
         fill_unset(
             self.config, self.config.defaults(Run(STOCK_STEPS, self.num_train_data, self.num_train_data * 10**6, 1.0))
         )
+        self.config = self.config.frozen()
         metadata = self.kwargs.get("metadata", {})
         # One Gaussian stands in until the trainer plants the seeds or a checkpoint is loaded.
         xyz, rgb = self.seed_points or (torch.zeros(1, 3), torch.zeros(1, 3))

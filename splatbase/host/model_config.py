@@ -8,7 +8,7 @@ from nerfstudio.models.splatfacto import SplatfactoModelConfig
 
 from splatbase.capture.capture import Capture
 from splatbase.errors import Refusal
-from splatbase.host.flags import Idle, Run, Stored, idle, switched_off
+from splatbase.host.flags import UNSET, Filled, Idle, Run, Stored, idle, switched_off
 from splatbase.ranges import FRACTION, FROM_ONE, FROM_ZERO, THRESHOLD, Range, check_ranges
 from splatbase.render import MAX_SH_DEGREE
 from splatbase.render.types import NEAR_PLANE
@@ -28,43 +28,43 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     """Splatfacto's flags. Those that default to None are set from the run's length and the scene's depth."""
 
     _target: type = field(default_factory=lambda: NotImplemented)
-    warmup_length: int | None = None  # type: ignore[assignment]
+    warmup_length: Filled[int] = UNSET
     """Steps before the first densification. Stretches with the run."""
-    refine_every: int | None = None  # type: ignore[assignment]
+    refine_every: Filled[int] = UNSET
     """Steps between densifications. Stretches with the run."""
-    resolution_schedule: int | None = None  # type: ignore[assignment]
+    resolution_schedule: Filled[int] = UNSET
     """Steps between doublings of the resolution. Stretches with the run."""
-    sh_degree_interval: int | None = None  # type: ignore[assignment]
+    sh_degree_interval: Filled[int] = UNSET
     """Steps between SH degrees. Stretches with the run."""
-    stop_split_at: int | None = None  # type: ignore[assignment]
+    stop_split_at: Filled[int] = UNSET
     """The step at which densification ends. Stretches with the run."""
-    stop_screen_size_at: int | None = None  # type: ignore[assignment]
+    stop_screen_size_at: Filled[int] = UNSET
     """The step at which splitting and culling by size on screen end. They are off unless one of these three is set."""
-    split_screen_size: float | None = None  # type: ignore[assignment]
+    split_screen_size: Filled[float] = UNSET
     """Gaussians whose radius is more than this share of a photo's longer side are split."""
-    cull_screen_size: float | None = None  # type: ignore[assignment]
+    cull_screen_size: Filled[float] = UNSET
     """Gaussians whose radius is more than this share of a photo's longer side are removed."""
     reset_alpha_every: int = 0
     """Densifications between resets of the opacities; 0 never resets them."""
     split_lengthwise: bool = True
     """Grow by splitting Gaussians along their longest axis, rather than by duplicating or sampling them."""
-    densify_size_thresh: float | None = None  # type: ignore[assignment]
+    densify_size_thresh: Filled[float] = UNSET
     """Without split-lengthwise, smaller Gaussians are duplicated, larger ones split. Grows with the scene's depth."""
-    cull_scale_thresh: float | None = None  # type: ignore[assignment]
+    cull_scale_thresh: Filled[float] = UNSET
     """Larger Gaussians are removed. Grows with the scene's depth."""
     random_scale: float | None = None  # type: ignore[assignment]
     """With random-init, start in a cube of this size instead of inside what the cameras see."""
-    max_gaussians: int | None = None
+    max_gaussians: Filled[int] = UNSET
     """The model never has more Gaussians than this. By default it grows with the photos' pixels, up to 5 million."""
-    opacity_decay: float | None = None
+    opacity_decay: Filled[float] = UNSET
     """Over the whole run, opacities are pulled down by this many factors of e, so that unneeded Gaussians fade."""
-    settle_start: int | None = None
+    settle_start: Filled[int] = UNSET
     """The step from which colours, opacities and shapes learn ever more slowly. By default set by the method."""
-    squared_weight: float | None = None
+    squared_weight: Filled[float] = UNSET
     """The weight of the squared error, which leans on the worst pixels. By default set by the method."""
     compensate_exposure: bool = False
     """Allow each training photo its own exposure and white balance."""
-    near_plane: float | None = None
+    near_plane: Filled[float] = UNSET
     """Gaussians closer than this to a camera are not drawn. Shrinks with the scene's depth."""
     lpips_net: Literal["alex", "vgg", "none"] = "alex"
     """The network behind ns-eval's LPIPS. vgg also gives the sparse-view papers' lpips_vgg and avge."""

@@ -8,7 +8,7 @@ from nerfstudio.engine.optimizers import AdamOptimizerConfig, Optimizers
 from nerfstudio.engine.schedulers import ExponentialDecayScheduler, ExponentialDecaySchedulerConfig
 from torch.optim.lr_scheduler import LambdaLR
 
-from splatbase.host.flags import Run, fill_unset
+from splatbase.host.flags import UNSET, Filled, Run, fill_unset
 from splatbase.ranges import FROM_ZERO, Range, check_ranges
 
 OptimizerGroups = dict[str, dict[str, Any]]
@@ -18,7 +18,7 @@ OptimizerGroups = dict[str, dict[str, Any]]
 class FusedAdamConfig(AdamOptimizerConfig):
     """Adam in one pass over the parameters."""
 
-    lr: float | None = None  # type: ignore[assignment]
+    lr: Filled[float] = UNSET
     """The learning rate. None is set from the run's length and, for the means, from the scene's depth."""
     eps: float = 1e-15
     """Added to the gradients' root mean square."""
@@ -26,7 +26,6 @@ class FusedAdamConfig(AdamOptimizerConfig):
     """How much of the mean gradient and of its mean square each step keeps."""
 
     def setup(self, params: Any) -> torch.optim.Optimizer:
-        assert self.lr is not None
         return torch.optim.Adam(params, self.lr, self.betas, self.eps, self.weight_decay, fused=True)
 
 
@@ -42,22 +41,22 @@ class DecayConfig(ExponentialDecaySchedulerConfig):
     """Exponential decay over the run."""
 
     _target: type = field(default_factory=lambda: Decay)
-    lr_final: float | None = None
+    lr_final: Filled[float] = UNSET
     """The last learning rate. By default a fixed share of the first."""
-    warmup_steps: int | None = None  # type: ignore[assignment]
+    warmup_steps: Filled[int] = UNSET
     """Steps of warm-up. By default none for the Gaussians, and otherwise a thirtieth of the run."""
-    max_steps: int | None = None  # type: ignore[assignment]
+    max_steps: Filled[int] = UNSET
     """The step at which the decay ends. By default the run's last."""
 
 
-def optimizer_groups(betas: tuple[float, float] = (0.9, 0.999), **rates: float | None) -> OptimizerGroups:
+def optimizer_groups(betas: tuple[float, float] = (0.9, 0.999), **rates: float) -> OptimizerGroups:
     """Splatfacto's groups, given the rates of the Gaussians' parameters other than the means."""
 
-    def group(lr: float | None, scheduler: DecayConfig | None = None) -> dict[str, Any]:
+    def group(lr: float, scheduler: DecayConfig | None = None) -> dict[str, Any]:
         return {"optimizer": FusedAdamConfig(lr=lr, betas=betas), "scheduler": scheduler}
 
     return {
-        "means": group(None, DecayConfig(warmup_steps=0)),
+        "means": group(UNSET, DecayConfig(warmup_steps=0)),
         **{name: group(lr) for name, lr in rates.items()},
         "camera_opt": group(1e-4, DecayConfig(lr_final=5e-7, lr_pre_warmup=0)),
         "bilateral_grid": group(2e-3, DecayConfig(lr_final=1e-4, lr_pre_warmup=0)),

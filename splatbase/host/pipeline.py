@@ -15,9 +15,10 @@ from torch import Tensor
 
 from splatbase.errors import Refusal
 from splatbase.host import scoring
-from splatbase.host.datamanager import SplatDatamanager
+from splatbase.host.datamanager import SplatDatamanager, SplatDatamanagerConfig
 from splatbase.host.messages import refusals_end_the_command, say
 from splatbase.host.model import SplatModel
+from splatbase.host.model_config import SplatModelConfig
 from splatbase.host.photos import Batch, Photos
 from splatbase.metrics import Lpips
 from splatbase.render import check_device
@@ -27,6 +28,8 @@ from splatbase.step.part import Losses
 @dataclass
 class SplatPipelineConfig(VanillaPipelineConfig):
     _target: type = field(default_factory=lambda: SplatPipeline)
+    datamanager: SplatDatamanagerConfig = field(default_factory=SplatDatamanagerConfig)
+    model: SplatModelConfig = field(default_factory=SplatModelConfig)
 
 
 class ViewerHook(ViewerControl):
@@ -56,7 +59,7 @@ class SplatPipeline(VanillaPipeline):
         if test_mode != "inference":  # exporting needs no toolkit, and ns-render is checked at its first frame
             check_device(torch.device(device))
         self.config, self.test_mode, self.world_size = config, test_mode, 1
-        config.datamanager.depth_is_used = config.model.uses_depth()  # type: ignore[attr-defined]
+        config.datamanager.depth_is_used = config.model.uses_depth()
         self.datamanager = config.datamanager.setup(device=device, test_mode=test_mode)
         dataset = self.datamanager.train_dataset
         self._model = config.model.setup(

@@ -7,13 +7,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from splatbase.atomic import replacing
 from splatbase.errors import Refusal
 from splatbase.host.messages import say
 from splatbase.host.model import SplatModel
 from splatbase.ply import visible_count, write_ply
+
+if TYPE_CHECKING:
+    from splatbase.host.trainer_config import SplatTrainerConfig
 
 SPLAT, HISTORY = "splat.ply", "history.json"
 
@@ -39,8 +42,8 @@ class History:
         self.rows.append({"step": step, "seconds": self.seconds(), **finite})
 
 
-def resume_command(config: Any) -> str:
-    return shlex.join(["ns-train", config.method_name, "--load-config", str(config.get_base_dir() / "config.yml")])
+def resume_command(config: "SplatTrainerConfig") -> str:
+    return f"ns-train {config.method_name} --load-config {shlex.quote(str(config.get_base_dir() / 'config.yml'))}"
 
 
 def view_command(folder: Path) -> str:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
+from splatbase.capture.messages import flag
 from splatbase.capture.record import fingerprint
-from splatbase.capture.wording import flag
 from splatbase.errors import Refusal
 from splatbase.host.checkpoint import write_checkpoint
 from splatbase.host.messages import say

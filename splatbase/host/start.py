@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from filelock import BaseFileLock
 
 from splatbase.capture.capture import Capture
 from splatbase.capture.digests import check_unchanged
@@ -18,15 +20,20 @@ from splatbase.host.messages import say
 from splatbase.host.settings import as_flag, as_text, check_idle, get_setting, set_setting
 from splatbase.host.stored import read_config
 
+if TYPE_CHECKING:
+    from splatbase.host.trainer_config import SplatTrainerConfig
+
 
 @dataclass(frozen=True)
 class Start:
     scene_depth: float
     seeds: Seeds | None
     checkpoint: dict[str, Any] | None
+    lock: BaseFileLock | None = None
+    """On the run's folder."""
 
 
-def begin(config: Any, chosen: dict[str, bool]) -> tuple[Capture, Start]:
+def begin(config: "SplatTrainerConfig", chosen: dict[str, bool]) -> tuple[Capture, Start]:
     """`chosen` are the settings that the user gave."""
     datamanager, model = config.pipeline.datamanager, config.pipeline.model
     if model.random_init and datamanager.seeding not in ("auto", "random"):
@@ -50,14 +57,14 @@ def _point_out(chosen: dict[str, bool], lacks: dict[str, Idle]) -> None:
     check_idle(chosen, {f"pipeline.model.{name}": cause for name, cause in lacks.items()}, refuse=False)
 
 
-def settled(config: Any) -> dict[str, str]:
+def settled(config: "SplatTrainerConfig") -> dict[str, str]:
     """The settings that chose the photos, the seeds and the model's shape."""
     parts = {part: getattr(config.pipeline, part).settled_at_start for part in ("datamanager", "model")}
     names = [f"pipeline.{part}.{name}" for part, own in parts.items() for name in own]
     return {name: as_text(get_setting(config, name)) for name in names}
 
 
-def resume(config: Any, path: Path, chosen: dict[str, bool]) -> tuple[Capture, Start]:
+def resume(config: "SplatTrainerConfig", path: Path, chosen: dict[str, bool]) -> tuple[Capture, Start]:
     """The capture is that of the checkpoint's run, whatever else has come into its folder since.
 
     Settled settings that are not among those `chosen` become the run's.
@@ -68,7 +75,7 @@ def resume(config: Any, path: Path, chosen: dict[str, bool]) -> tuple[Capture, S
             raise Refusal(f"The checkpoint {path} can be resumed only from within its run: {needed} is missing.")
     capture = load_record(run / RECORD, datamanager.data)
     state = read_checkpoint(path, config.method_name, fingerprint(capture))
-    if {"data", "pipeline.datamanager.data"}.intersection(chosen):
+    if datamanager.data and {"data", "pipeline.datamanager.data"}.intersection(chosen):
         _check_folder(datamanager.data, capture)
     datamanager.data = datamanager.data or capture.root
     present = [photo for photo in capture.held_out if (capture.root / photo.name).exists()]  # the rest only go unscored

@@ -15,9 +15,9 @@ from nerfstudio.data.dataparsers.instant_ngp_dataparser import InstantNGPDataPar
 from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
 from nerfstudio.utils.rich_utils import CONSOLE
 
-from splatbase.capture.assemble import assemble
 from splatbase.capture.capture import Capture, Lens, Pinhole
 from splatbase.capture.files import absolute, name_from, reduced_copies
+from splatbase.capture.from_listing import capture_from
 from splatbase.capture.layouts.colmap import cloud_reader, find_models, read_images
 from splatbase.capture.layouts.ply import read_ply
 from splatbase.capture.layouts.transforms import list_transforms
@@ -25,10 +25,10 @@ from splatbase.capture.layouts.transforms_cloud import OLD_APPLIED_TRANSFORM
 from splatbase.capture.layouts.transforms_lens import nerfstudio_lens
 from splatbase.capture.limits import check_options
 from splatbase.capture.listing import Entry, Listing, Split
+from splatbase.capture.messages import refusing
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.poses import moved_cloud, moved_pose
 from splatbase.capture.selection import endings
-from splatbase.capture.wording import refusing
 
 SPLIT_FLAGS = ("eval_mode", "train_split_fraction", "eval_interval")
 _FAR_FROM_ORIGIN = 100  # times the cameras' extent
@@ -52,7 +52,7 @@ def read_with_parser(parser_config: DataParserConfig, options: CaptureOptions, s
         listing.applied_scale = float(outputs.dataparser_scale)
         _restore_precision(listing, parser_config)
         _add_cloud(listing, parser_config, outputs)
-    return assemble(listing, typed_root, options, scale_factor)
+    return capture_from(listing, typed_root, options, scale_factor)
 
 
 def _unobtrusive(original: DataParserConfig) -> Any:

@@ -12,7 +12,7 @@ import yaml
 from nerfstudio.configs.base_config import PrintableConfig
 from nerfstudio.utils.writer import EventName
 
-from splatbase.capture.wording import refusing
+from splatbase.capture.messages import refusing
 from splatbase.errors import Refusal
 from splatbase.host.checkpoint import choose_checkpoint
 from splatbase.host.messages import host_is_quiet

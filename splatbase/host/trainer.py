@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import torch
@@ -29,12 +29,15 @@ from splatbase.host.start import Start
 from splatbase.ply import visible_count
 from splatbase.signals import deferring_signals
 
+if TYPE_CHECKING:
+    from splatbase.host.trainer_config import SplatTrainerConfig
+
 
 class SplatTrainer(Trainer):
     pipeline: SplatPipeline
-    config: Any  # a SplatTrainerConfig whose unset fields have been filled in
+    config: "SplatTrainerConfig"
 
-    def __init__(self, config: Any, start: Start, local_rank: int = 0, world_size: int = 1) -> None:
+    def __init__(self, config: "SplatTrainerConfig", start: Start, local_rank: int = 0, world_size: int = 1) -> None:
         with host_is_quiet():
             super().__init__(config, local_rank, world_size)
         self._start = start
@@ -93,7 +96,8 @@ class SplatTrainer(Trainer):
                 return
             self._finish()
         finally:
-            self.config.release_folder()
+            if self._start.lock is not None:
+                self._start.lock.release(force=True)
         self._progress.end("Finished", viewer_closes=self.config.viewer.quit_on_train_completion)
         if not self.config.viewer.quit_on_train_completion:
             self._train_complete_viewer()

@@ -20,7 +20,8 @@ class Part:
     """Does nothing; a feature overrides what it needs."""
 
     def __init__(self, model: "SplatModel") -> None:
-        self.model, self.config = model, model.config
+        self.model = model
+        self.config = model.config
 
     def plant(self, seeds: Seeds) -> None:
         """A new run starts from these."""

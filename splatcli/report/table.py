@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from splatbase.capture.wording import dimensions
+from splatbase.capture.messages import dimensions
 from splatcli.report.runs import RunSummary
 
 # The label, the decimals, and whether more is better.

@@ -68,7 +68,7 @@ def test_a_darker_photo_gets_a_lower_gain(method, town, tmp_path):
     assert (dark / usual).tolist() == pytest.approx([0.5**0.9] * 3, abs=0.07)
     assert off.pipeline.model.exposures.gain(0).tolist() == [1] * 3
     losses = []
-    for on.pipeline.model.config.compensate_exposure in (True, False):
+    for vars(on.pipeline.model.config)["compensate_exposure"] in (True, False):
         losses.append(on.pipeline.backpropagate(*on.pipeline.datamanager.train_photos[0], False)[0]["main_loss"])
     assert losses[0] < 0.7 * losses[1]
 

@@ -94,6 +94,6 @@ def test_an_old_gpu_is_too(machine, monkeypatch, capability, advice):
 def test_training_on_the_cpu_beside_a_gpu_says_why(town, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr("splatbase.host.checks.why_no_gpu", lambda: "The driver is too old.")
-    monkeypatch.setattr("splatbase.host.trainer_config.chosen_settings", lambda *_: {})
+    monkeypatch.setattr("splatbase.host.prepare.chosen_settings", lambda *_: {})
     prepare("crossgrad", town, tmp_path)
     assert "The driver is too old.\nUntil then, training runs on the CPU" in capsys.readouterr().out

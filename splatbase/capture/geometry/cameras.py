@@ -11,7 +11,7 @@ from splatbase.capture.capture import Photo
 from splatbase.capture.geometry.conventions import CONVENTIONS, Convention
 from splatbase.capture.geometry.matches import Matches, find_matches
 from splatbase.capture.listing import Listing
-from splatbase.capture.wording import counted, flag, some
+from splatbase.capture.messages import counted, flag, some
 from splatbase.errors import Refusal
 
 _ALL_PAIRS_UP_TO = 8

@@ -9,10 +9,10 @@ from splatbase.capture.layouts.colmap_model import Y_DOWN_TO_Z_UP
 from splatbase.capture.limits import MAX_PHOTOS_TO_POSE, check_photo_count
 from splatbase.capture.listing import Entry, Listing
 from splatbase.capture.masks import part_masks
+from splatbase.capture.messages import counted, some
 from splatbase.capture.poses import compose, moved_points
 from splatbase.capture.posing import report
 from splatbase.capture.posing.outcome import Outcome
-from splatbase.capture.wording import counted, some
 from splatbase.errors import Refusal
 
 NOT_PHOTOS = re.compile(

@@ -12,9 +12,9 @@ from splatbase.capture.layouts.colmap_model import FIX, Y_DOWN_TO_Z_UP, PosedIma
 from splatbase.capture.layouts.ply import read_ply
 from splatbase.capture.limits import check_photo_count
 from splatbase.capture.listing import Cloud, Entry, Listing
+from splatbase.capture.messages import counted
 from splatbase.capture.poses import compose, moved_cloud
 from splatbase.capture.split_lists import split_from_files
-from splatbase.capture.wording import counted
 from splatbase.errors import Refusal
 
 MODEL_FOLDERS = ("sparse", "sparse/*", "colmap/sparse", "colmap/sparse/*", "colmap", ".")

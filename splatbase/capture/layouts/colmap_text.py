@@ -10,7 +10,7 @@ from splatbase.capture.capture import Lens
 from splatbase.capture.layouts.colmap_model import FIX, PosedImage, posed_image
 from splatbase.capture.lens import colmap_lens
 from splatbase.capture.listing import Cloud
-from splatbase.capture.wording import refusing
+from splatbase.capture.messages import refusing
 
 Row = TypeVar("Row")
 

@@ -9,7 +9,7 @@ from splatbase.capture.files import name_from, photos_in, reduced_copies
 from splatbase.capture.lens import checked
 from splatbase.capture.listing import Entry, Listing
 from splatbase.capture.masks import part_masks
-from splatbase.capture.wording import counted, refusing
+from splatbase.capture.messages import counted, refusing
 from splatbase.errors import Refusal
 
 POSES_FILE = "poses_bounds.npy"

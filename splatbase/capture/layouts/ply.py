@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from splatbase.capture.listing import Cloud
-from splatbase.capture.wording import refusing
+from splatbase.capture.messages import refusing
 
 GREY = 128
 

@@ -10,7 +10,7 @@ from splatbase.capture.layouts.colmap import find_models, list_colmap
 from splatbase.capture.layouts.llff import POSES_FILE, list_llff
 from splatbase.capture.layouts.transforms import list_transforms, transforms_file
 from splatbase.capture.listing import Listing
-from splatbase.capture.wording import some
+from splatbase.capture.messages import some
 from splatbase.errors import Refusal
 
 

@@ -11,9 +11,9 @@ from splatbase.capture.layouts.transforms_cloud import find_cloud
 from splatbase.capture.layouts.transforms_lens import frame_lens, states_size, with_shared
 from splatbase.capture.limits import check_photo_count
 from splatbase.capture.listing import Entry, Listing, Split
+from splatbase.capture.messages import refusing
 from splatbase.capture.poses import ORIENTATIONS
 from splatbase.capture.split_lists import SIDES, match_list
-from splatbase.capture.wording import refusing
 from splatbase.errors import Refusal
 
 TRAIN_FILE = "transforms_train.json"

@@ -4,8 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from splatbase.capture.decode import stored_size
+from splatbase.capture.messages import counted, some
 from splatbase.capture.posing.outcome import Fault, Outcome
-from splatbase.capture.wording import counted, some
 
 SHOWN = 3
 THIN_LINK = 300

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from splatbase.capture.wording import dimensions
+from splatbase.capture.messages import dimensions
 from splatbase.errors import Refusal
 
 MAP_STRETCH = 0.03  # networks round their output to a multiple of their patch size

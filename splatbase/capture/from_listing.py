@@ -8,28 +8,28 @@ import numpy as np
 from splatbase.capture.capture import Capture, Photo
 from splatbase.capture.cloud import usable_points
 from splatbase.capture.companions import attach_depth_maps
-from splatbase.capture.examine import Finding, examine
 from splatbase.capture.geometry.cameras import check_cameras
 from splatbase.capture.limits import check_photo_count
 from splatbase.capture.listing import Listing
 from splatbase.capture.masks import attach_masks
+from splatbase.capture.messages import counted, flag, refusing, some
 from splatbase.capture.options import CaptureOptions
+from splatbase.capture.photo_check import Finding, check_photo
 from splatbase.capture.poses import compose, moved_cloud, moved_pose, normalisation, usable_entries
 from splatbase.capture.progress import in_threads
 from splatbase.capture.split import choose_split
 from splatbase.capture.split_lists import split_from_files
-from splatbase.capture.wording import counted, flag, refusing, some
 from splatbase.errors import Refusal
 
 
-def assemble(listing: Listing, root_as_typed: Path, options: CaptureOptions, scale_factor: float) -> Capture:
+def capture_from(listing: Listing, root_as_typed: Path, options: CaptureOptions, scale_factor: float) -> Capture:
     notes = listing.notes
     _check_presence(listing)
     _attach_companions(listing, options)
     entries = usable_entries(listing, notes)
     split = choose_split(list(entries), listing.split or split_from_files(listing), options, notes)
     findings = in_threads(
-        lambda name: examine(listing.root, entries[name], options.max_photo_size, scale_factor),
+        lambda name: check_photo(listing.root, entries[name], options.max_photo_size, scale_factor),
         split.train + split.held_out,
         "Checking photos",
     )

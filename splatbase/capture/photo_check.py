@@ -9,9 +9,9 @@ from splatbase.capture.digests import digest
 from splatbase.capture.framing import frame
 from splatbase.capture.limits import MIN_SIDE
 from splatbase.capture.listing import Entry
+from splatbase.capture.messages import dimensions, flag, refusing
 from splatbase.capture.pixels import load_mask
-from splatbase.capture.shapes import check_covers, same_shape
-from splatbase.capture.wording import dimensions, flag, refusing
+from splatbase.capture.proportions import check_covers, same_shape
 from splatbase.errors import Refusal
 
 
@@ -27,7 +27,7 @@ class Finding:
     digests: dict[str, str]
 
 
-def examine(root: Path, entry: Entry, max_side: int, scale_factor: float) -> Finding:
+def check_photo(root: Path, entry: Entry, max_side: int, scale_factor: float) -> Finding:
     path = root / entry.name
     size, orientation, transparent = _decode_cheaply(path)
     turned = size[::-1] if orientation >= 5 else size
