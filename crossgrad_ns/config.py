@@ -11,13 +11,14 @@ from splatbase.host.flags import STOCK_STEPS, UNSET, Idle, Run, fill_unset, swit
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.trainer_config import SplatTrainerConfig
 
-_SHORT_RUN = 3000
 _SHORT_RUN_RATES = {"features_dc": 0.007, "features_rest": 0.0006, "scales": 0.025, "quats": 0.01}
 
 
 @dataclass
 class CrossGradConfig(SplatTrainerConfig):
     pipeline: CrossGradPipelineConfig = field(default_factory=CrossGradPipelineConfig)
+
+    short_run = 3000
 
     def fill_switches(self) -> None:
         has_maps = self.pipeline.datamanager.depth_folder is not None
@@ -36,7 +37,7 @@ class CrossGradConfig(SplatTrainerConfig):
 
     def learning_rates(self, run: Run) -> dict[str, float]:
         rates = _SHORT_RUN_RATES | {"means": 5e-4 * run.scene_depth}
-        return {name: rate * run.slowing(_SHORT_RUN) for name, rate in rates.items()}
+        return {name: rate * run.slowing(self.short_run) for name, rate in rates.items()}
 
 
 method = MethodSpecification(

@@ -53,7 +53,7 @@ class CrossGradDatamanager(SplatDatamanager):
         self._pairs = Pairs(config.pairing, far, self.seeded_generator)
         self.last_losses: Callable[[], Sequence[float]] = tuple
 
-    def views_at(self, step: int) -> list[int]:
+    def views_at(self, draw: int) -> list[int]:
         if self.config.pairing == "single":
-            return super().views_at(step)
-        return self._pairs.at(step, self.last_losses() if self.config.pairing == "active" else ())
+            return super().views_at(draw)
+        return self._pairs.at(draw, self.last_losses() if self.config.pairing == "active" else ())

@@ -17,10 +17,10 @@ from dropoutgs_ns.flags import DropoutFlags
 from dropoutgs_ns.parts import DROPOUT_PARTS
 from splatbase.host.flags import UNSET, Filled, Run
 from splatbase.host.model import SplatModel
-from splatbase.host.model_config import gaussian_budget
 from splatbase.host.photos import reduce_batch
 from splatbase.ranges import FROM_ZERO, Range
 from splatbase.render import Gaussians
+from splatbase.step.notes import Notes
 from splatbase.step.part import Part
 from splatbase.step.view_pass import Target
 from splatbase.terms.photometric import Photometric
@@ -77,7 +77,7 @@ class CrossGradModelConfig(DropoutFlags):
             "stop_split_at": run.share(0.6),
             # By the pass over the photos, as a Gaussian recovers only in the views that show it.
             "opacity_decay": min(0.12 * run.steps / max(run.photos, 12), 15.0),
-            "max_gaussians": min(gaussian_budget(run, pixels_each=20), 100 * max(run.steps, 1000)),
+            "max_gaussians": self.gaussian_budget(min(run.pixels / 20, 100 * run.steps)),
             "stride_unit": 0.005 * run.scene_depth,
             "densify_size_thresh": 0.005 * run.scene_depth,
         }
@@ -95,7 +95,8 @@ class CrossGradModel(SplatModel):
     def populate_modules(self) -> None:
         super().populate_modules()
         self.register_buffer("last_losses", torch.zeros(self.num_train_data))
-        self.register_buffer("conflict_rates", torch.zeros(len(self.gauss_params)))
+        self.new_losses = Notes(self.num_train_data, 1)
+        self.register_buffer("conflict_rates", torch.zeros(len(self.shared_parameters())))
 
     def choose_parts(self) -> list[type[Part]]:
         return [*super().choose_parts(), *DROPOUT_PARTS]
@@ -112,9 +113,10 @@ class CrossGradModel(SplatModel):
         for index in random.Random(self.step).choices(members, k=count) if members else ():
             camera, batch = self.training_photos[index]
             target = Target.of(reduce_batch(batch, 1, self.device), background)
-            leaves = [tensor.detach().requires_grad_() for tensor in vars(self.gaussians()).values()]
+            view = self.view_of(camera)
+            leaves = [tensor.detach().requires_grad_() for tensor in vars(self.backbone.gaussians(view)).values()]
             with torch.enable_grad():
-                image = self.project(self.view_of(camera), Gaussians(*leaves)).composite(background)
+                image = self.project(view, Gaussians(*leaves)).composite(background)
                 loss = self.part(Photometric).compare(image.rgb, target)
                 gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
             yield list(gradients)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackAttributes, TrainingCallbackLocation
 from nerfstudio.utils import writer
 from torch import Tensor
@@ -13,7 +14,8 @@ from crossgrad_ns.model import CrossGradModel, CrossGradModelConfig
 from crossgrad_ns.reconcile import cosine, reconcile_
 from crossgrad_ns.strides import stride_by_size
 from crossgrad_ns.variance import decompose
-from splatbase.host.pipeline import SplatPipeline, SplatPipelineConfig
+from splatbase.host.photos import Batch
+from splatbase.host.pipeline import Gradients, SplatPipeline, SplatPipelineConfig
 from splatbase.step.part import Losses
 
 _RECENT_STEPS = 100
@@ -38,35 +40,28 @@ class CrossGradPipeline(SplatPipeline):
         super().__init__(*args, **options)
         self.datamanager.last_losses = lambda: self.model.last_losses.tolist()
 
-    def compute_gradients(self, step: int, with_metrics: bool) -> tuple[Losses, dict[str, Any]]:
-        if self.datamanager.config.pairing == "single":
-            return super().compute_gradients(step, with_metrics)
-        # Parameters of single photos, such as poses, stay in place and so get the plain sum.
-        earlier = self._take_gradients()
-        gradients, losses, metrics = [], [], []
-        for camera, batch in self.datamanager.next_views(step):
-            view_losses, view_metrics = self.backpropagate(camera, batch, with_metrics)
-            if self.datamanager.config.pairing == "active":
-                self.model.last_losses[batch["image_idx"]] = view_losses["main_loss"].nan_to_num(0, 0, 0)
-            gradients.append(self._take_gradients())
-            losses.append(view_losses)
-            metrics.append(view_metrics)
+    def combine(self, sums: list[Gradients], step: int, with_metrics: bool) -> tuple[Gradients, dict[str, Any]]:
+        if len(sums) == 1:
+            return super().combine(sums, step, with_metrics)
+        near, far = sums
+        if self.datamanager.config.pairing == "active":
+            self.model.new_losses.apply_to(self.model.last_losses[:, None], 1.0)
+        shared = [name for name in self.model.shared_parameters() if name in near]
+        grams = reconcile_(
+            [near[name] for name in shared], [far[name] for name in shared], self.model.config.reconciler
+        )
+        for name in near.keys() - shared:  # of single photos, such as poses
+            near[name].add_(far[name])
+        return near, self._track_conflicts(shared, grams, step, with_metrics)
 
-        near, far = gradients
-        grams = reconcile_(list(near.values()), [far[name] for name in near], self.model.config.reconciler)
-        for name, gradient in (earlier | near).items():
-            self.model.gauss_params[name].grad = (
-                gradient.add_(earlier[name]) if name in earlier.keys() & near else gradient
-            )
-        return _mean(losses), _mean(metrics) | self._track_conflicts(list(near), grams, step, with_metrics)
-
-    def _take_gradients(self) -> dict[str, Tensor]:
-        taken = {name: p.grad for name, p in self.model.gauss_params.items() if p.grad is not None}
-        self.model.gauss_params.zero_grad()
-        return taken
+    def backpropagate(self, camera: Cameras, batch: Batch, with_metrics: bool) -> tuple[Losses, dict[str, Any]]:
+        losses, metrics = super().backpropagate(camera, batch, with_metrics)
+        if self.datamanager.config.pairing == "active":
+            self.model.new_losses.note(batch["image_idx"], losses["main_loss"].nan_to_num(0, 0, 0))
+        return losses, metrics
 
     def _track_conflicts(self, names: list[str], grams: Tensor, step: int, with_metrics: bool) -> dict[str, Tensor]:
-        rates = dict(zip(self.model.gauss_params, self.model.conflict_rates, strict=True))
+        rates = dict(zip(self.model.shared_parameters(), self.model.conflict_rates, strict=True))
         opposed = (grams[:, 0, 1] < 0).float().unbind()
         torch._foreach_lerp_([rates[name] for name in names], opposed, 1 / min(step + 1, _RECENT_STEPS))
         if not with_metrics:
@@ -78,7 +73,9 @@ class CrossGradPipeline(SplatPipeline):
         callbacks = super().get_training_callbacks(attributes)
         trainer: Any = attributes.trainer
         if unit := self.model.config.stride_unit:
-            stride_by_size(trainer.optimizers.optimizers["means"], lambda: self.model.scales, unit)
+            stride_by_size(
+                trainer.optimizers.optimizers["means"], lambda: self.model.gauss_params["scales"][:, :3], unit
+            )
         if (
             trainer.config.has_charts()
             and self.config.steps_per_variance > 0
@@ -100,9 +97,3 @@ class CrossGradPipeline(SplatPipeline):
         writer.put_dict(
             "Gradient Variance", {"between": between, "within": within, "between_over_within": between / within}, step
         )
-
-
-def _mean(pair: list[dict[str, Any]]) -> dict[str, Any]:
-    """A view without a depth map, say, lacks that term."""
-    first, second = pair
-    return {key: (first.get(key, 0) + second.get(key, 0)) / 2 for key in first | second}

@@ -15,6 +15,7 @@ from splatbase.host.trainer_config import SplatTrainerConfig
 @dataclass
 class DropoutGSConfig(SplatTrainerConfig):
     means_decay = 0.05
+    short_run = 700
 
     def default_steps(self, capture: Capture) -> int:
         size = photo_scale(capture.train_pixels, len(capture.train))
@@ -23,7 +24,7 @@ class DropoutGSConfig(SplatTrainerConfig):
     def learning_rates(self, run: Run) -> dict[str, float]:
         # It takes more than a few photos to tell a colour that changes with the view from a wrong shape.
         rates = {"means": 1e-3 * run.scene_depth, "features_rest": min(1.25e-4 * (run.photos / 3) ** 2, 3e-3)}
-        return {name: rate * run.slowing(700) for name, rate in rates.items()}
+        return {name: rate * run.slowing(self.short_run) for name, rate in rates.items()}
 
 
 method = MethodSpecification(

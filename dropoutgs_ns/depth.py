@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
 from splatbase.render import Gaussians
+from splatbase.render.types import ABSENT
 
 __all__ = ["depth_loss", "hard", "soft"]
 
@@ -16,9 +17,8 @@ _HARD_LOGIT = math.log(0.95 / 0.05)
 
 def hard(gaussians: Gaussians) -> Gaussians:
     """All nearly opaque, and only the means can move."""
-    return replace(
-        _frozen(gaussians), means=gaussians.means, opacities=torch.full_like(gaussians.opacities, _HARD_LOGIT)
-    )
+    opacities = torch.where(gaussians.opacities > ABSENT, _HARD_LOGIT, ABSENT)
+    return replace(_frozen(gaussians), means=gaussians.means, opacities=opacities)
 
 
 def soft(gaussians: Gaussians) -> Gaussians:

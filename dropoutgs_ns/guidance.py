@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import torch
-from gsplat.strategy import ops
 from torch import Tensor
 
 from dropoutgs_ns.surfaces import floaters, surface_loss
@@ -14,7 +13,6 @@ from splatbase.capture.seeding.seeds import Seeds
 from splatbase.densify import Optimizers
 from splatbase.host.backdrop import add_backdrop
 from splatbase.host.model import SplatModel
-from splatbase.host.photos import cameras_of
 from splatbase.step.part import Losses, Part
 from splatbase.step.view_pass import ViewPass
 from splatbase.surroundings import bound_sizes_, camera_distances
@@ -47,7 +45,7 @@ class Surfaces(Part):
     def to_prune(self, means: Tensor) -> Tensor:
         model, witnesses = self.model, list(self.maps) if self.config.remove_floaters else []
         witnesses = random.Random(model.step).sample(witnesses, min(len(witnesses), _FLOATER_VIEWS))
-        return floaters(means, ((model.view_of(model.training_photos[i][0]), self.maps[i]) for i in witnesses))
+        return floaters(means, ((model.view_of(model.training_photos.camera(i)), self.maps[i]) for i in witnesses))
 
     def state(self) -> dict[str, Any]:
         return {"surfaces": self.maps}
@@ -64,20 +62,19 @@ class Surroundings(Part):
 
     @cached_property
     def _cameras(self) -> Tensor:
-        return cameras_of(self.model.training_photos.photos).camera_to_worlds[:, :, 3].to(self.model.device)
+        return self.model.backbone.cameras[:, :, 3].to(self.model.device)
 
     def after_step(self, step: int) -> None:
         model, angle, is_last = self.model, self.config.max_angular_size, step == self.model.total_steps - 1
         if (step % _BOUND_INTERVAL == 0 or is_last) and math.isfinite(angle):
-            bound_sizes_(model.scales, camera_distances(model.means, self._cameras), angle)
+            params = model.gauss_params
+            bound_sizes_(params["scales"], camera_distances(params["means"], self._cameras), angle)
         if is_last and self.config.backdrop:
             self._backdrop_count = add_backdrop(model)
 
     def withdraw(self, optimizers: Optimizers) -> None:
-        model = self.model
         if self._backdrop_count:
-            is_backdrop = torch.arange(model.num_points, device=model.device) >= model.num_points - self._backdrop_count
-            ops.remove(model.gauss_params, optimizers, model.strategy_state, is_backdrop)
+            self.model.backbone.remove_last(self._backdrop_count, optimizers)
             self._backdrop_count = 0
 
     def sky(self) -> Tensor | None:

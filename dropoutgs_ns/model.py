@@ -11,7 +11,6 @@ from splatbase.capture.capture import Capture
 from splatbase.capture.seeding.seeds import SKY_DISTANCE
 from splatbase.host.flags import UNSET, Filled, Idle, Run, idle
 from splatbase.host.model import SplatModel
-from splatbase.host.model_config import gaussian_budget
 from splatbase.ranges import FROM_ZERO, Range
 from splatbase.step.part import Part
 
@@ -62,7 +61,7 @@ class DropoutGSModelConfig(DropoutFlags):
             "resolution_schedule": run.share(0.45),
             "sh_degree_interval": run.share(0.2),
             "stop_split_at": run.share(0.7),
-            "max_gaussians": gaussian_budget(run, pixels_each=2),
+            "max_gaussians": self.gaussian_budget(run.pixels / 2),
             "densify_size_thresh": 0.003 * run.scene_depth,
             "opacity_decay": min(most_per_step * run.steps, 24 / math.sqrt(max(run.photos, fewest))),
             "surface_weight": min((run.photos / 10) ** 2, 1.0),

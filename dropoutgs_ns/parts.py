@@ -15,7 +15,7 @@ from dropoutgs_ns.flags import DropoutFlags
 from dropoutgs_ns.rdr import draw_survivors, rdr_loss
 from dropoutgs_ns.strategy import large_on_edges
 from splatbase.host.photos import Batch, BudgetedCache, reduce_batch
-from splatbase.render import Splats, View
+from splatbase.render import Gaussians, Splats, View
 from splatbase.step.part import Losses, Part
 from splatbase.step.view_pass import Drawing, Target, ViewPass
 from splatbase.viewer.shows import DIFFERENCE_KEY, Key, Percentage, Show, painted_difference
@@ -31,18 +31,16 @@ class Dropout(Part):
     def _is_on(self) -> bool:
         return self.config.dropout == "dropgaussian" or (self.config.rdr_weight > 0 and self.config.dropout_rate > 0)
 
-    def draw(self, view: View, background: Tensor, depth: bool, absgrad: bool) -> Drawing | None:
+    def draw(self, gaussians: Gaussians, view: View, background: Tensor, depth: bool, absgrad: bool) -> Drawing | None:
         model, rate = self.model, self.config.dropout_rate
         if not self._is_on():
             return None
         if self.config.dropout == "dropgaussian":
             rate *= min(model.step / model.total_steps, 1)
-            splats = model.project(
-                view, opacity_factor=draw_survivors(model.num_points, rate, model.device) / (1 - rate)
-            )
-            return Drawing(splats, splats.composite(background, None, depth, absgrad))
-        splats, keep = model.project(view), draw_survivors(model.num_points, rate, model.device)
-        return Drawing(splats, *splats.composite_both(background, keep, depth, absgrad))
+            splats = model.project(view, gaussians, draw_survivors(model.num_points, rate, model.device) / (1 - rate))
+            return Drawing(gaussians, splats, splats.composite(background, None, depth, absgrad))
+        splats, keep = model.project(view, gaussians), draw_survivors(model.num_points, rate, model.device)
+        return Drawing(gaussians, splats, *splats.composite_both(background, keep, depth, absgrad))
 
     def losses(self, seen: ViewPass) -> Losses:
         if seen.drawing.thinned is None:
@@ -124,7 +122,7 @@ class DepthPrior(Part):
         patch = int(torch.randint(config.depth_patch_sizes[0], config.depth_patch_sizes[1] + 1, ()))
         total = prior.new_zeros(())
         for variant in [depth.hard, depth.soft] if model.step >= config.soft_depth_start else [depth.hard]:
-            splats = model.project(seen.drawing.splats.view, variant(model.gaussians()))
+            splats = model.project(seen.drawing.splats.view, variant(seen.drawing.gaussians))
             image = splats.composite(seen.background, depth=True)
             drawn = image.alpha.detach() > 0.01
             rendered = torch.where(drawn, image.depth, 1)

@@ -29,9 +29,8 @@ def floaters(means: Tensor, views: Iterable[tuple[View, Tensor]]) -> Tensor:
         height, width = inverse_depth.shape
         # Near an outline, or a pixel without a match, the space is not known to be empty.
         nearest = max_pool2d(torch.where(inverse_depth > 0, inverse_depth, torch.inf)[None], 5, 1, 2)[0]
-        x, y, depth = torch.addmm(view.world_to_camera[:3, 3:], view.world_to_camera[:3, :3], means.T)
-        column = (x / depth * view.fx + view.cx) * (width / view.width)
-        row = (y / depth * view.fy + view.cy) * (height / view.height)
-        inside = (depth > 0) & (column >= 0) & (row >= 0) & (column < width) & (row < height)
-        found |= inside & (depth * nearest[row.where(inside, 0).long(), column.where(inside, 0).long()] < _CLEARANCE)
+        x, y, depth, inside = view.pixels_of(means)
+        column = (x * (width / view.width)).where(inside, 0).long().clamp(max=width - 1)
+        row = (y * (height / view.height)).where(inside, 0).long().clamp(max=height - 1)
+        found |= inside & (depth * nearest[row, column] < _CLEARANCE)
     return found

@@ -20,6 +20,8 @@ from splatbase.splitting import split_lengthwise
 Parameters = MutableMapping[str, torch.nn.Parameter] | torch.nn.ParameterDict
 Optimizers = dict[str, torch.optim.Optimizer]
 State = dict[str, Any]
+TWIN = "twin"
+"""The key of a mark on each Gaussian, which its offspring inherit."""
 
 
 @dataclass
@@ -29,6 +31,8 @@ class Densifier(DefaultStrategy):
     max_gaussians: int = 5_000_000
     lengthwise: bool = False
     """Whether every Gaussian that grows is split along its longest axis, whatever its size."""
+    jitter: float = 0.0
+    """The standard deviation, in its own, by which such a split moves each half at random."""
     split_rules: Sequence[Callable[[int], Tensor | bool]] = ()
     """Each tells from the step which Gaussians to split whatever their gradient."""
     prune_rules: Sequence[Callable[[Tensor], Tensor | bool]] = ()
@@ -58,13 +62,15 @@ class Densifier(DefaultStrategy):
         settling = 0 < self.reset_every <= step and step % self.reset_every < self.pause_refine_after_reset
         return self.refine_start_iter < step < self.refine_stop_iter and step % self.refine_every == 0 and not settling
 
+    def is_due(self, state: State, step: int) -> bool:
+        return self.refines_at(step) and "radii" in state
+
     @torch.no_grad()
     def refine(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
-        if self.refines_at(step) and "radii" in state:
+        if self.is_due(state, step):
             self._grow(params, optimizers, state, step)
             self._prune(params, optimizers, state, step)
-            for key in [key for key, value in state.items() if isinstance(value, Tensor)]:
-                del state[key]
+            clear_statistics(state)
         if 0 < self.reset_every <= step < self.refine_stop_iter and step % self.reset_every == 0:
             ops.reset_opa(params, optimizers, state, value=2 * self.prune_opa)
 
@@ -83,18 +89,22 @@ class Densifier(DefaultStrategy):
     def most_gaussians_at(self, step: int) -> int:
         return self.max_gaussians
 
-    def _grow(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
-        gradient = self.mean_gradient(state)
+    def forced(self, state: State, step: int) -> Tensor:
+        """The Gaussians to split whatever their gradient."""
         forced = (state["radii"] > self.grow_scale2d) & (step < self.refine_scale2d_stop_iter)
         for rule in self.split_rules:
             forced |= rule(step)
+        return forced
+
+    def _grow(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
+        gradient, forced = self.mean_gradient(state), self.forced(state, step)
         chosen = (gradient > self.grow_grad2d) | forced
         room = max(self.most_gaussians_at(step) - len(chosen), 0)
         if int(chosen.sum()) > room:
             best = gradient.masked_fill(~chosen, -1).topk(room).indices
             chosen = torch.zeros_like(chosen).index_fill_(0, best, True)
         if self.lengthwise:
-            split_lengthwise(params, optimizers, state, chosen)
+            split_lengthwise(params, optimizers, state, chosen, self.jitter)
             return
         splitting = chosen & (forced | (_largest_scale(params) > self.grow_scale3d * state["scene_scale"]))
         copying = chosen & ~splitting
@@ -105,11 +115,15 @@ class Densifier(DefaultStrategy):
 
     def _prune(self, params: Parameters, optimizers: Optimizers, state: State, step: int) -> None:
         pruned = params["opacities"].flatten().sigmoid() < self.prune_opa
-        for rule in self.prune_rules:
-            pruned |= rule(params["means"])
         if step > self.reset_every:
             pruned |= _largest_scale(params) > self.prune_scale3d * state["scene_scale"]
             pruned |= (state["radii"] > self.prune_scale2d) & (step < self.refine_scale2d_stop_iter)
+        self.prune(params, optimizers, state, pruned)
+
+    def prune(self, params: Parameters, optimizers: Optimizers, state: State, pruned: Tensor) -> None:
+        """Removes those, and the ones that the rules name."""
+        for rule in self.prune_rules:
+            pruned |= rule(params["means"])
         # If all would go, the thresholds are at fault, and training may yet raise what is there.
         if pruned.any() and not pruned.all():
             ops.remove(params, optimizers, state, pruned)
@@ -132,11 +146,32 @@ def undone_on_failure(params: Parameters, optimizers: Optimizers, state: State) 
         raise
 
 
+def statistics_in(state: State) -> list[str]:
+    """The keys of what `observe` has gathered since the last densification."""
+    return [key for key, value in state.items() if isinstance(value, Tensor) and key != TWIN]
+
+
+def clear_statistics(state: State) -> None:
+    for key in statistics_in(state):
+        del state[key]
+
+
 @torch.no_grad()
-def remove_faintest(params: Parameters, optimizers: Optimizers, state: State, count: int) -> None:
-    opacities = params["opacities"].flatten()
-    faintest = opacities.topk(count, largest=False).indices
-    ops.remove(params, optimizers, state, torch.zeros_like(opacities, dtype=torch.bool).index_fill_(0, faintest, True))
+def remove_least(params: Parameters, optimizers: Optimizers, state: State, worth: Tensor, count: int) -> None:
+    least = worth.topk(count, largest=False).indices
+    ops.remove(params, optimizers, state, torch.zeros_like(worth, dtype=torch.bool).index_fill_(0, least, True))
+
+
+@torch.no_grad()
+def append(params: Parameters, optimizers: Optimizers, state: State, added: dict[str, Tensor]) -> None:
+    """Adds Gaussians, with optimizer moments of 0."""
+    count, wanted = len(params["means"]), len(added["means"])
+    while (lacking := count + wanted - len(params["means"])) > 0:
+        ops.duplicate(
+            params, optimizers, state, torch.arange(len(params["means"]), device=params["means"].device) < lacking
+        )
+    for name, values in added.items():
+        params[name][count:] = values.to(params[name].device)
 
 
 def _largest_scale(params: Parameters) -> Tensor:

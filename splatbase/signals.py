@@ -14,7 +14,7 @@ _ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if
 def deferring_signals() -> Iterator[list[int]]:
     """Yields the list of signals received so far, so that the work can be saved first."""
     received: list[int] = []
-    with _handling(received.append):
+    with handling_signals(received.append):
         yield received
 
 
@@ -25,12 +25,12 @@ def signals_unwind() -> Iterator[None]:
     def end(number: int) -> NoReturn:
         raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
-    with _handling(end):
+    with handling_signals(end):
         yield
 
 
 @contextmanager
-def _handling(handle: Callable[[int], None]) -> Iterator[None]:
+def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
     """Only the main thread receives signals. Under nohup, a hang-up stays ignored."""
     terminals = [stream for stream in (1, 2) if os.isatty(stream)]
 

@@ -13,7 +13,7 @@ _ALONG, _ACROSS, _OPACITY = 0.55, 0.85, 0.7
 
 
 @torch.no_grad()
-def split_lengthwise(params: Any, optimizers: Any, state: dict[str, Any], chosen: Tensor) -> None:
+def split_lengthwise(params: Any, optimizers: Any, state: dict[str, Any], chosen: Tensor, jitter: float = 0.0) -> None:
     """Takes what gsplat's `ops.split` takes. The halves lie one standard deviation to either side."""
     count = len(chosen)
     ops.duplicate(params, optimizers, state, chosen)
@@ -24,6 +24,8 @@ def split_lengthwise(params: Any, optimizers: Any, state: dict[str, Any], chosen
     offsets = (rotations * (scales * longest)[:, None]).sum(dim=2)
     for half, side in ((first, 1), (slice(count, None), -1)):
         params["means"][half] += side * offsets
+        if jitter:
+            params["means"][half] += jitter * (rotations * (scales * torch.randn_like(scales))[:, None]).sum(dim=2)
         params["scales"][half] += torch.where(longest, _ALONG, _ACROSS).log()
         params["opacities"][half] = torch.logit(_OPACITY * params["opacities"][half].sigmoid(), eps=1e-6)
     # Both halves start afresh, as the copies do.

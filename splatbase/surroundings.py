@@ -1,10 +1,7 @@
-"""What keeps a splat clear from viewpoints that no photo had: bounded sizes, and a backdrop."""
+"""What keeps a splat clear from viewpoints that no photo had: bounded sizes."""
 
 import torch
-from gsplat.strategy import ops
 from torch import Tensor
-
-from splatbase.densify import Optimizers, Parameters, State
 
 _MOST_CAMERAS = 32
 
@@ -23,15 +20,3 @@ def bound_sizes_(log_scales: Tensor, distances: Tensor, angle: float) -> None:
     Training alone does not see to that: a Gaussian that the photos see end-on, or from behind a surface, grows freely.
     """
     log_scales.clamp_(max=(angle * distances).clamp_min(1e-9).log()[:, None])
-
-
-@torch.no_grad()
-def append(params: Parameters, optimizers: Optimizers, state: State, added: dict[str, Tensor]) -> None:
-    """Adds Gaussians, with optimizer moments of 0."""
-    count, wanted = len(params["means"]), len(added["means"])
-    while (lacking := count + wanted - len(params["means"])) > 0:
-        ops.duplicate(
-            params, optimizers, state, torch.arange(len(params["means"]), device=params["means"].device) < lacking
-        )
-    for name, values in added.items():
-        params[name][count:] = values.to(params[name].device)

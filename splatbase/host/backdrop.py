@@ -4,15 +4,14 @@ import cv2
 import numpy as np
 import torch
 
+from splatbase.backbones.explicit import parameters_of
 from splatbase.capture.pixels import Pixels
 from splatbase.capture.seeding import neighbours
 from splatbase.capture.seeding.backdrop import backdrop
 from splatbase.capture.seeding.frames import Picture
 from splatbase.capture.seeding.seeds import SKY_DISTANCE
-from splatbase.host.initial import parameters_of
 from splatbase.host.model import SplatModel
 from splatbase.host.subject import up_in
-from splatbase.surroundings import append
 
 _COUNT = 2000
 _MOST_OF_MODEL = 0.1
@@ -36,7 +35,7 @@ def add_backdrop(model: SplatModel) -> int:
     radius = 1.2 * max(np.quantile(distances, 0.999), SKY_DISTANCE * depth)
     model.keep_at_most(model.config.max_gaussians - count, model.optimizers)
     added = parameters_of(backdrop(views, centre, up_in(model), radius, count), model.config.sh_degree)
-    append(model.gauss_params, model.optimizers, model.strategy_state, added)
+    model.backbone.add_last(added)
     return count
 
 

@@ -27,6 +27,7 @@ from splatbase.host.photos import Batch, BudgetedCache, PhotoDataset, Photos
 from splatbase.host.stock_parser import read_with_parser
 from splatbase.memory import free_memory
 from splatbase.ranges import FROM_ONE, FROM_ZERO, check_ranges
+from splatbase.step.ranks import ALONE, Ranks
 
 _GPU_SHARE, _HOST_SHARE = 1 / 4, 1 / 3
 
@@ -104,13 +105,12 @@ class SplatDatamanager(FullImageDatamanager):
         config: SplatDatamanagerConfig,
         device: torch.device | str = "cpu",
         test_mode: Literal["test", "val", "inference"] = "val",
-        world_size: int = 1,
-        local_rank: int = 0,
+        ranks: Ranks = ALONE,
         **_: Any,
     ) -> None:
         assert config.record is not None, "call the trainer config's save_config() or get_checkpoint_dir() first"
         self.config, self.device, self.test_mode = config.frozen(), device, test_mode
-        self.world_size, self.local_rank = world_size, local_rank
+        self.ranks, self.world_size, self.local_rank = ranks, 1, 0
         self.capture = capture = load_record(config.record, config.data)
         if isinstance(config.dataparser, RecogniseFolder) and (factor := config.dataparser.downscale_factor):
             capture = replace(
@@ -135,7 +135,8 @@ class SplatDatamanager(FullImageDatamanager):
         limit = math.inf if gigabytes is None else gigabytes * 1e9
         on_gpu = device != host and self.config.cache_images == "gpu"
         budgets = {device: min(_GPU_SHARE * free_memory(device), limit)} if on_gpu else {}
-        return budgets | {host: _HOST_SHARE * free_memory(host) if gigabytes is None else limit - sum(budgets.values())}
+        share = _HOST_SHARE / self.ranks.on_this_machine
+        return budgets | {host: share * free_memory(host) if gigabytes is None else limit - sum(budgets.values())}
 
     def _as_read(self, photos: list[Photo]) -> list[Photo]:
         return photos if self.config.reads_depth() else [replace(photo, depth=None) for photo in photos]
@@ -143,17 +144,21 @@ class SplatDatamanager(FullImageDatamanager):
     def seeded_generator(self, purpose: str) -> random.Random:
         return random.Random(f"{self.config.seed} {self.config.train_cameras_sampling_seed} {purpose}")
 
-    def views_at(self, step: int) -> list[int]:
-        """The training photos of a step."""
-        return [self._order[step]]
+    def views_at(self, draw: int) -> list[int]:
+        """The training photos of one share of a step. With one rank, the draw is the step."""
+        return [self._order[draw]]
 
-    def next_views(self, step: int) -> list[tuple[Cameras, Batch]]:
-        views = [self.train_photos[index] for index in self.views_at(step)]
-        self.train_photos.expect(self.views_at(step + 1) + self.views_at(step + 2))
-        return views
+    def next_shares(self, step: int) -> list[list[tuple[Cameras, Batch]]]:
+        """The views of this process's shares."""
+        now, *later = (
+            [self.views_at(at * self.ranks.count + n) for n in self.ranks.shares] for at in range(step, step + 3)
+        )
+        shares = [[self.train_photos[index] for index in share] for share in now]
+        self.train_photos.expect(index for coming in later for share in coming for index in share)
+        return shares
 
     def next_train(self, step: int) -> tuple[Cameras, Batch]:
-        return self.next_views(step)[0]
+        return self.next_shares(step)[0][0]
 
     def next_eval_image(self, step: int) -> tuple[Cameras, Batch]:
         self._evaluations += 1

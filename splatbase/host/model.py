@@ -3,7 +3,8 @@
 import math
 import sys
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, TypeVar
 
 import torch
@@ -15,16 +16,18 @@ from nerfstudio.utils.colors import get_color
 from torch import Tensor
 
 from splatbase import metrics
+from splatbase.backbones import BACKBONES
 from splatbase.capture.seeding.seeds import Seeds
-from splatbase.densify import Densifier, Optimizers, remove_faintest
+from splatbase.densify import Densifier, Optimizers
 from splatbase.host import scoring
 from splatbase.host.flags import STOCK_STEPS, Run, fill_unset
-from splatbase.host.initial import initial_parameters
 from splatbase.host.lenses import through_lens
 from splatbase.host.messages import refusals_end_the_command
 from splatbase.host.model_config import SplatModelConfig
 from splatbase.host.photos import Batch, BudgetedCache, Photos, reduce_batch
 from splatbase.render import Gaussians, Image, Splats, View, project
+from splatbase.render.types import SH_CONSTANT
+from splatbase.step.notes import Notes
 from splatbase.step.part import Losses, Part
 from splatbase.step.view_pass import Drawing, Target, ViewPass
 from splatbase.terms.exposure import Exposure, Exposures
@@ -35,6 +38,10 @@ from splatbase.viewer.shows import CAMERA_COLOUR, Colour, Show
 _VISER_GREY = (0.1490, 0.1647, 0.2157)
 _TARGETS_SHARE = 0.08  # of the free memory
 SomePart = TypeVar("SomePart", bound=Part)
+
+
+def _exported(name: str) -> Any:
+    return property(lambda model: getattr(model.gaussians(), name))
 
 
 class SplatModel(SplatfactoModel):
@@ -52,7 +59,8 @@ class SplatModel(SplatfactoModel):
         # One Gaussian stands in until the trainer plants the seeds or a checkpoint is loaded.
         xyz, rgb = self.seed_points or (torch.zeros(1, 3), torch.zeros(1, 3))
         seeds = Seeds.from_points(xyz.numpy(), rgb.byte().numpy())
-        self.gauss_params = torch.nn.ParameterDict(initial_parameters(self.config, seeds))
+        self.backbone = BACKBONES[self.config.backbone](self)
+        self.gauss_params = torch.nn.ParameterDict(self._first_parameters(seeds))
         self.camera_optimizer = self.config.camera_optimizer.setup(num_cameras=self.num_train_data, device="cpu")
         if self.config.use_bilateral_grid:
             self.bil_grids = BilateralGrid(self.num_train_data, *self.config.grid_shape)
@@ -65,7 +73,7 @@ class SplatModel(SplatfactoModel):
         self.step = 0
         self.far: list[bool] = metadata.get("far", [False] * self.num_train_data)  # by training photo
         self.exposures = Exposures(self.far)
-        self.parts = [kind(self) for kind in self.choose_parts()]
+        self.parts = [self.backbone, *(kind(self) for kind in self.choose_parts())]
         self.strategy: Densifier = self.make_strategy(**self._strategy_settings())
         self.strategy_state = self.strategy.initialize_state()
         self._views: dict[tuple[int, int], View] = {}
@@ -77,8 +85,15 @@ class SplatModel(SplatfactoModel):
     def part(self, kind: type[SomePart]) -> SomePart:
         return next(part for part in self.parts if isinstance(part, kind))
 
+    def _first_parameters(self, seeds: Seeds) -> dict[str, Tensor]:
+        config = self.config
+        if config.random_init and config.random_scale is not None:
+            cube = (torch.rand(config.num_random, 3) - 0.5) * config.random_scale
+            seeds = Seeds.from_points(cube.numpy(), torch.randint(256, cube.shape, dtype=torch.uint8).numpy())
+        return self.backbone.first_parameters(seeds, config.max_gaussians)
+
     def plant(self, seeds: Seeds) -> None:
-        for name, value in initial_parameters(self.config, seeds).items():
+        for name, value in self._first_parameters(seeds).items():
             self.gauss_params[name].data = value.to(self.device)
         for part in self.parts:
             part.plant(seeds)
@@ -106,14 +121,37 @@ class SplatModel(SplatfactoModel):
             "absgrad": config.use_absgrad,
             "max_gaussians": config.max_gaussians,
             "lengthwise": config.split_lengthwise,
-            "split_rules": [part.to_split for part in self.parts],
+            "split_rules": [self._to_split],
             "prune_rules": [part.to_prune for part in self.parts],
         }
 
-    # Rendering
+    def _to_split(self, step: int) -> Tensor | bool:
+        return reduce(or_, (part.to_split(step) for _ in self.backbone.each_member() for part in self.parts))
+
+    # The Gaussians, under the names by which ns-export reads them
 
     def gaussians(self) -> Gaussians:
-        return Gaussians(self.means, self.scales, self.quats, self.opacities, self.shs_0, self.features_rest)
+        return self.backbone.gaussians()
+
+    def get_gaussian_param_groups(self) -> dict[str, list[torch.nn.Parameter]]:
+        return self.backbone.groups()
+
+    def shared_parameters(self) -> dict[str, torch.nn.Parameter]:
+        """Those that all photos have a say in, by a short name."""
+        return {
+            name if len(group) == 1 else f"{name}.{number}": parameter
+            for name, group in self.backbone.groups().items()
+            for number, parameter in enumerate(group)
+        }
+
+    num_points: Any = property(lambda self: self.backbone.count())
+    means: Any = property(lambda self: self.backbone.means())
+    scales, quats, opacities = _exported("scales"), _exported("quats"), _exported("opacities")
+    shs_0 = features_dc = _exported("features_dc")
+    features_rest = _exported("features_rest")
+    colors: Any = property(lambda self: SH_CONSTANT * self.shs_0 + 0.5)
+
+    # Rendering
 
     def view_of(self, camera: Cameras, factor: int = 1) -> View:
         pose = View.pose_from_opengl(camera.camera_to_worlds.reshape(3, 4)).to(self.device)
@@ -135,17 +173,18 @@ class SplatModel(SplatfactoModel):
         return replace(view, world_to_camera=pose.to(self.device))
 
     def project(self, view: View, gaussians: Gaussians | None = None, opacity_factor: Tensor | None = None) -> Splats:
-        degree = min(self.step // self.config.sh_degree_interval, self.config.sh_degree)
-        antialiased = self.config.rasterize_mode == "antialiased"
-        return project(gaussians or self.gaussians(), view, degree, antialiased, opacity_factor)
+        gaussians = gaussians or self.backbone.gaussians(view)
+        degree = min(self.step // self.config.sh_degree_interval, math.isqrt(gaussians.features_rest.shape[1] + 1) - 1)
+        return project(gaussians, view, degree, self.config.rasterize_mode == "antialiased", opacity_factor)
 
     def draw(self, view: View, background: Tensor) -> Drawing:
         depth = self.config.output_depth_during_training or any(part.needs_depth() for part in self.parts)
+        gaussians = self.backbone.gaussians(view)
         for part in self.parts:
-            if drawing := part.draw(view, background, depth, self.config.use_absgrad):
+            if drawing := part.draw(gaussians, view, background, depth, self.config.use_absgrad):
                 return drawing
-        splats = self.project(view)
-        return Drawing(splats, splats.composite(background, None, depth, self.config.use_absgrad))
+        splats = self.project(view, gaussians)
+        return Drawing(gaussians, splats, splats.composite(background, None, depth, self.config.use_absgrad))
 
     def get_outputs(self, camera: Cameras) -> dict[str, Any]:  # type: ignore[override]
         background = self._get_background_color()
@@ -208,8 +247,9 @@ class SplatModel(SplatfactoModel):
 
     def paint(self, camera: Cameras, colours: Tensor) -> Tensor:
         """The picture that the Gaussians give with other colours ([N, 3])."""
-        painted = replace(self.gaussians(), features_dc=(colours - 0.5) * math.sqrt(4 * math.pi))
-        splats = project(painted, self.view_of(camera), 0, self.config.rasterize_mode == "antialiased")
+        view = self.view_of(camera)
+        painted = replace(self.backbone.gaussians(view), features_dc=(colours - 0.5) / SH_CONSTANT)
+        splats = project(painted, view, 0, self.config.rasterize_mode == "antialiased")
         return splats.composite(self._get_background_color(), self.cropped(), depth=True).rgb
 
     def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Tensor:
@@ -271,15 +311,16 @@ class SplatModel(SplatfactoModel):
         super().step_cb(optimizers, step)
         for part in self.parts:
             part.withdraw(self.optimizers)  # a finished run may be being made longer
+        for part in self.parts:
             part.before_step(step)
 
-    def observe(self, drawing: Drawing, photo: int) -> None:
-        """Feeds a view to densification, after its backward pass."""
-        self.strategy.observe(self.strategy_state, drawing.splats, drawing.image, "far" if self.far[photo] else "near")
+    def tallies(self) -> list[Tensor]:
+        """What views add to besides gradients, and ranks add up."""
+        return [notes.table for notes in self.modules() if isinstance(notes, Notes)]
 
     @torch.no_grad()
     def step_post_backward(self, step: int) -> None:
-        self.strategy.refine(self.gauss_params, self.optimizers, self.strategy_state, step)
+        self.backbone.refine(step)
         for part in self.parts:
             part.after_step(step)
 
@@ -287,7 +328,7 @@ class SplatModel(SplatfactoModel):
         for part in self.parts if self.num_points > count else ():
             part.withdraw(optimizers)
         if self.num_points > count:
-            remove_faintest(self.gauss_params, optimizers, self.strategy_state, self.num_points - count)
+            self.backbone.remove_faintest(self.num_points - count, optimizers)
 
     def abandon_step(self) -> None:
         """Lets go of what a failed step holds."""

@@ -17,10 +17,11 @@ GAUSSIAN_LIMIT = 50_000_000
 _NEAR_SHARE = 0.02
 _NEVER = 10**9  # a step
 _SCREEN_SIZES = ("split_screen_size", "cull_screen_size")
-
-
-def gaussian_budget(run: Run, pixels_each: float) -> int:
-    return min(max(round(run.pixels / pixels_each), 100_000), 5_000_000)
+_OF_EXPLICIT_ROWS = (
+    *("opacity_decay", "reset_alpha_every", "split_lengthwise", "densify_size_thresh", "cull_scale_thresh"),
+    *("cull_screen_size", "sh_degree_interval"),
+)
+_FEWEST_GAUSSIANS = {"cor": 2, "scaffold": 20}
 
 
 @dataclass
@@ -28,6 +29,15 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     """Splatfacto's flags. Those that default to None are set from the run's length and the scene's depth."""
 
     _target: type = field(default_factory=lambda: NotImplemented)
+    backbone: Literal["explicit", "fsgs", "cor", "scaffold"] = "explicit"
+    """What holds the Gaussians: 3DGS's own parameters, FSGS, CoR-GS's two models, or Scaffold-GS's anchors."""
+    gap_angle: float = 0.06
+    """A gap that is wider, over its distance from the nearest camera, is filled by fsgs. cor removes the Gaussians
+    that lie so far from all of the other model's."""
+    pseudo_view_weight: Filled[float] = UNSET
+    """The weight of fsgs's depth correlation, or of the likeness of cor's two models between the photos."""
+    volume_weight: Filled[float] = UNSET
+    """The weight of the mean volume of scaffold's Gaussians. Shrinks with the scene's depth."""
     warmup_length: Filled[int] = UNSET
     """Steps before the first densification. Stretches with the run."""
     refine_every: Filled[int] = UNSET
@@ -70,6 +80,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     """The network behind ns-eval's LPIPS. vgg also gives the sparse-view papers' lpips_vgg and avge."""
 
     added_later: ClassVar = {
+        **{"backbone": "explicit", "gap_angle": 0.06, "pseudo_view_weight": 0.0, "volume_weight": 0.0},
         "split_lengthwise": False,
         "near_plane": NEAR_PLANE,
         "settle_start": _NEVER,
@@ -78,11 +89,15 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     }
     settled_at_start: ClassVar[tuple[str, ...]] = (
         *("random_init", "num_random", "random_scale"),
-        *("sh_degree", "use_bilateral_grid", "grid_shape", "camera_optimizer.mode"),
+        *("backbone", "sh_degree", "use_bilateral_grid", "grid_shape", "camera_optimizer.mode"),
     )
 
     def uses_depth(self) -> bool:
         return False
+
+    def gaussian_budget(self, wanted: float) -> int:
+        """About half of cor's and of scaffold's are not drawn."""
+        return min(max(round(wanted), 100_000) * (2 if self.backbone in ("cor", "scaffold") else 1), 5_000_000)
 
     def defaults(self, run: Run) -> dict[str, Any]:
         """Values for the fields that are None."""
@@ -92,6 +107,8 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
             "stop_screen_size_at": run.steps if is_sized else 0,
             "settle_start": _NEVER,
             "squared_weight": 0.0,
+            "pseudo_view_weight": {"fsgs": 0.01, "cor": 0.2}.get(self.backbone, 0.0),
+            "volume_weight": 0.01 * (4 / run.scene_depth) ** 3 if self.backbone == "scaffold" else 0.0,
             # Very large Gaussians stand in for the sky and for what the photos leave open.
             "cull_scale_thresh": 5 * run.scene_depth,
             # The cameras span about 2 in any capture, so on a long street gsplat's plane would lie metres away.
@@ -104,10 +121,13 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
             **dict.fromkeys(["warmup_length", "stop_split_at", "stop_screen_size_at", "reset_alpha_every"], FROM_ZERO),
             **dict.fromkeys(["densify_grad_thresh", "densify_size_thresh", "cull_scale_thresh"], THRESHOLD),
             **dict.fromkeys(["cull_screen_size", "split_screen_size"], THRESHOLD),
-            **dict.fromkeys(["max_gaussians", "num_random"], Range(1, GAUSSIAN_LIMIT, high_included=True)),
+            "max_gaussians": Range(_FEWEST_GAUSSIANS.get(self.backbone, 1), GAUSSIAN_LIMIT, high_included=True),
+            "num_random": Range(1, GAUSSIAN_LIMIT, high_included=True),
             "cull_alpha_thresh": Range(0, 0.5),
             "ssim_lambda": FRACTION,
             **dict.fromkeys(["opacity_decay", "settle_start", "squared_weight"], FROM_ZERO),
+            **dict.fromkeys(["pseudo_view_weight", "volume_weight"], FROM_ZERO),
+            "gap_angle": THRESHOLD,
             "num_downscales": Range(0, 16),
             **dict.fromkeys(["random_scale", "near_plane"], Range(1e-9)),
             "n_split_samples": Range(2, 2, high_included=True),
@@ -119,6 +139,9 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
         of_rays = ["enable_collider", "collider_params", "loss_coefficients", "eval_num_rays_per_chunk", "prompt"]
         return (
             idle(True, "it is for other kinds of model", *of_rays)
+            | switched_off(self, "backbone", self.backbone not in ("fsgs", "cor"), "gap_angle", "pseudo_view_weight")
+            | switched_off(self, "backbone", self.backbone != "scaffold", "volume_weight")
+            | switched_off(self, "backbone", self.backbone == "scaffold", *_OF_EXPLICIT_ROWS)
             | idle(self.stop_screen_size_at == 0, "stop-screen-size-at is 0", *_SCREEN_SIZES)
             | switched_off(self, "split_lengthwise", self.split_lengthwise, "densify_size_thresh")
             | switched_off(self, "use_scale_regularization", not self.use_scale_regularization, "max_gauss_ratio")

@@ -58,6 +58,9 @@ def optimizer_groups(betas: tuple[float, float] = (0.9, 0.999), **rates: float) 
     return {
         "means": group(UNSET, DecayConfig(warmup_steps=0)),
         **{name: group(lr) for name, lr in rates.items()},
+        "offsets": group(0.07, DecayConfig(warmup_steps=0)),
+        "features": group(0.02),
+        "decoder": group(0.002),
         "camera_opt": group(1e-4, DecayConfig(lr_final=5e-7, lr_pre_warmup=0)),
         "bilateral_grid": group(2e-3, DecayConfig(lr_final=1e-4, lr_pre_warmup=0)),
     }

@@ -97,13 +97,17 @@ class Photos(Sequence[tuple[Cameras, Batch]]):
     def __len__(self) -> int:
         return len(self.photos)
 
-    def __getitem__(self, index: int) -> tuple[Cameras, Batch]:  # type: ignore[override]
+    def camera(self, index: int) -> Cameras:
         if index not in self._cameras:
             self._cameras[index] = cameras_of([self.photos[index]])
             self._cameras[index].metadata = {"cam_idx": index}
+        return self._cameras[index]
+
+    def __getitem__(self, index: int) -> tuple[Cameras, Batch]:  # type: ignore[override]
+        camera = self.camera(index)
         expected = self._expected.pop(index, None)
         batch = self._cache.get(self.photos[index].name, expected.result if expected else lambda: self._read(index))
-        return self._cameras[index], {**batch, "image_idx": index}
+        return camera, {**batch, "image_idx": index}
 
     def expect(self, indices: Iterable[int]) -> None:
         """Starts reading those of the photos that are not in the cache, and forgets others that were expected."""

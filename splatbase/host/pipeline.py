@@ -1,5 +1,7 @@
 """Nerfstudio's pipeline: strict loading, lean training steps, and scores that say what they are."""
 
+from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +25,10 @@ from splatbase.host.photos import Batch, Photos
 from splatbase.metrics import Lpips
 from splatbase.render import check_device
 from splatbase.step.part import Losses
+from splatbase.step.ranks import ALONE, Ranks
+
+Gradients = dict[str, Tensor]
+_PER_PHOTO = ("camera_opt", "bilateral_grid")
 
 
 @dataclass
@@ -53,6 +59,7 @@ class SplatPipeline(VanillaPipeline):
         config: SplatPipelineConfig,
         device: str,
         test_mode: Literal["test", "val", "inference"] = "val",
+        ranks: Ranks = ALONE,
         **_: Any,
     ) -> None:
         Pipeline.__init__(self)
@@ -60,7 +67,7 @@ class SplatPipeline(VanillaPipeline):
             check_device(torch.device(device))
         self.config, self.test_mode, self.world_size = config, test_mode, 1
         config.datamanager.depth_is_used = config.model.uses_depth()
-        self.datamanager = config.datamanager.setup(device=device, test_mode=test_mode)
+        self.datamanager = config.datamanager.setup(device=device, test_mode=test_mode, ranks=ranks)
         dataset = self.datamanager.train_dataset
         self._model = config.model.setup(
             scene_box=dataset.scene_box, num_train_data=len(dataset), metadata=dataset.metadata
@@ -81,18 +88,51 @@ class SplatPipeline(VanillaPipeline):
     # Training
 
     def compute_gradients(self, step: int, with_metrics: bool) -> tuple[Losses, dict[str, Any]]:
-        """Adds a step's gradients to the parameters'."""
-        (view,) = self.datamanager.next_views(step)
-        return self.backpropagate(*view, with_metrics)
+        """Adds a step's gradients to the parameters'. The losses and metrics are means over this rank's views."""
+        ranks, parameters = self.datamanager.ranks, self.trained_parameters()
+        earlier, sums, sending, passes = _take_gradients(parameters), [], [], []
+        # Each place in a share, such as near and far, has its own sum, which travels while the next is rendered.
+        for place, views in enumerate(zip(*self.datamanager.next_shares(step), strict=True)):
+            for share, (camera, batch) in zip(ranks.shares, views, strict=True):
+                self.reseed(step, share, place)
+                passes += [self.backpropagate(camera, batch, with_metrics) for _ in self.model.backbone.each_member()]
+            sums.append(_take_gradients(parameters))
+            sending += ranks.add_up(list(sums[-1].values()))
+        for sent in sending + ranks.add_up(self.model.tallies()):
+            sent.wait()
+        self.reseed(step)
+        gradients, found = self.combine(sums, step, with_metrics)
+        if ranks.count > 1:  # means, so that Adam's moments suit any number of ranks
+            torch._foreach_div_(list(gradients.values()), ranks.count)
+        for name, gradient in (earlier | gradients).items():
+            parameters[name].grad = gradient.add_(earlier[name]) if name in earlier.keys() & gradients else gradient
+        losses, metrics = map(_mean, zip(*passes, strict=True))
+        return losses, metrics | found
+
+    def combine(self, sums: list[Gradients], step: int, with_metrics: bool) -> tuple[Gradients, dict[str, Any]]:
+        """One gradient from those of a share's places, and metrics of that."""
+        (gradients,) = sums
+        return gradients, {}
+
+    def reseed(self, *occasion: int) -> None:
+        """With several ranks, a random draw depends on its step and its view, and not on who makes it."""
+        if self.datamanager.ranks.count > 1:
+            torch.manual_seed(hash((self.datamanager.config.seed, *occasion)) % 2**32)
+
+    def trained_parameters(self) -> dict[str, torch.nn.Parameter]:
+        shared = self.model.shared_parameters()
+        others = {name: group for name, group in self.model.get_param_groups().items() if name in _PER_PHOTO}
+        return shared | {name: parameter for name, (parameter,) in others.items()}
 
     def backpropagate(self, camera: Cameras, batch: Batch, with_metrics: bool) -> tuple[Losses, dict[str, Any]]:
         """One view's forward and backward passes. Nothing of its graph outlives the call."""
-        outputs = self.model.get_outputs(camera)
-        losses = self.model.get_loss_dict(outputs, batch)
+        model = self.model
+        outputs = model.get_outputs(camera)
+        losses = model.get_loss_dict(outputs, batch)
         torch.autograd.backward([loss for loss in losses.values() if loss.requires_grad])
-        if self.model.step < self.model.config.stop_split_at:
-            self.model.observe(outputs["drawing"], batch["image_idx"])
-        found = self.model.get_metrics_dict(outputs, batch) if with_metrics else {}
+        if model.step < model.config.stop_split_at:
+            model.backbone.observe(outputs["drawing"], "far" if model.far[batch["image_idx"]] else "near")
+        found = model.get_metrics_dict(outputs, batch) if with_metrics else {}
         return {name: loss.detach() for name, loss in losses.items()}, found
 
     # Scoring
@@ -149,3 +189,17 @@ class SplatPipeline(VanillaPipeline):
                 picture.save(output_path / f"{prefix or 'eval_'}img_{index:04d}.png", compress_level=1)
         summary = scoring.summarise(by_photo, self.datamanager.capture.groups, get_std)
         return {prefix + key: value for key, value in summary.items()}
+
+
+def _take_gradients(parameters: dict[str, torch.nn.Parameter]) -> Gradients:
+    taken = {name: p.grad for name, p in parameters.items() if p.grad is not None}
+    for parameter in parameters.values():
+        parameter.grad = None
+    return taken
+
+
+def _mean(passes: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """A view without a depth map, say, lacks that term."""
+    if len(passes) == 1:
+        return passes[0]
+    return {key: sum(one.get(key, 0) for one in passes) / len(passes) for key in dict(ChainMap(*passes))}

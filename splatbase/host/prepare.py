@@ -1,6 +1,7 @@
 """Everything that a run does once, before any trainer exists."""
 
 import sys
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,8 +31,11 @@ _NAMING = ("output_dir", "experiment_name", "method_name", "timestamp")
 
 
 @refusals_end_the_command()
-def prepare_run(config: "SplatTrainerConfig") -> Start:
-    """Reads and seeds the capture, fills in every default that depends on it, and records both with the run."""
+def prepare_run(config: "SplatTrainerConfig") -> Start | None:
+    """Reads and seeds the capture, fills in every default that depends on it, and records both with the run.
+
+    Machines other than the first only check their devices, and are sent the rest.
+    """
     chosen = _take_flags(config)
     config.fill_switches()
     datamanager = config.pipeline.datamanager
@@ -40,6 +44,9 @@ def prepare_run(config: "SplatTrainerConfig") -> Start:
     datamanager.seed = config.machine.seed
     config.set_timestamp()
     check_settings(config, chosen)
+    if config.machine.num_machines > 1 and config.machine.machine_rank > 0:
+        check_device(torch.device(config.machine.device_type))
+        return None
     checkpoint = _checkpoint_to_resume(config)
     resumed = checkpoint and resume(config, checkpoint, chosen)
     check_idle(chosen, config.idle_flags())
@@ -63,7 +70,9 @@ def prepare_run(config: "SplatTrainerConfig") -> Start:
         raise Refusal(
             f"The run cannot be written to {config.get_base_dir()} ({error}). Choose another --output-dir."
         ) from error
-    say(f"Training for {config.max_num_iterations:,} steps on the {config.machine.device_type.upper()}, in {folder}")
+    kind, count = config.machine.device_type.upper(), config.device_count()
+    devices = f"the {kind}" if count == 1 else f"{count} {kind} devices"
+    say(f"Training for {config.max_num_iterations:,} steps on {devices}, in {folder}")
     return start
 
 
@@ -73,6 +82,8 @@ def _take_flags(config: "SplatTrainerConfig") -> dict[str, bool]:
     method = getattr(sys.modules[type(config).__module__], "method", None)
     chosen = {} if method is None or given.is_stored() else chosen_settings(given, method.config)
     chosen.pop("load_config", None)
+    if method is not None:  # a stored config may lack some groups
+        config.optimizers = deepcopy(method.config.optimizers) | config.optimizers
     for name in chosen:
         set_setting(config, name, get_setting(given, name))
     if "pipeline.datamanager.data" in chosen:
@@ -99,7 +110,8 @@ def _checkpoint_to_resume(config: "SplatTrainerConfig") -> Path | None:
 
 
 def _fill_defaults(config: "SplatTrainerConfig", capture: Capture, scene_depth: float) -> None:
-    fill_unset(config, {"max_num_iterations": config.default_steps(capture)})
+    alone = config.default_steps(capture)
+    fill_unset(config, {"max_num_iterations": max(alone // config.device_count(), min(alone, config.short_run))})
     run = Run(config.max_num_iterations, len(capture.train), capture.train_pixels, scene_depth)
     # Scoring a photo takes about as long as a step, and should stay a small part of the run.
     scoring_interval = max(run.share(0.1), min(30 * len(capture.held_out), run.share(0.34)))

@@ -58,7 +58,7 @@ def save_after_running_out_of_memory(trainer: "SplatTrainer") -> NoReturn:
     model, cap = trainer.pipeline.model, "--pipeline.model.max-gaussians"
     model.abandon_step()
     cause = f"The GPU ran out of memory after {trainer.steps_done:,} steps, with {model.num_points:,} Gaussians."
-    if not trainer.steps_done:
+    if not (trainer.steps_done and trainer.ranks.is_leader):
         raise Refusal(f"{cause} Lower {flag('max_photo_size')} or {cap}.")
     save_work(trainer, with_splat=False)
     raise Refusal(

@@ -46,6 +46,7 @@ def begin(config: "SplatTrainerConfig", chosen: dict[str, bool]) -> tuple[Captur
     seeds = seed(capture, seeding, model.num_random, config.machine.seed)
     say(seeds.origin)
     lacks = model.wanting(capture, bool(seeds.surfaces))
+    lacks |= idle(model.backbone == "fsgs" and seeds.is_random, "random seeds give no depth", "pseudo_view_weight")
     _point_out(chosen, lacks | idle(seeding != "random", "the seeds are not random", "num_random"))
     capture, seeds = levelled(capture, seeds)
     datamanager.group(capture, seeds)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
@@ -16,7 +17,7 @@ from nerfstudio.utils.misc import step_check
 from nerfstudio.utils.writer import EventName, TimeWriter
 from torch import Tensor
 
-from splatbase.densify import undone_on_failure
+from splatbase.densify import clear_statistics, undone_on_failure
 from splatbase.errors import Refusal
 from splatbase.host.allocator import keep_freed_memory, return_freed_memory, sparing_old_objects
 from splatbase.host.guard import Guard
@@ -28,6 +29,7 @@ from splatbase.host.saving import restore, save_after_running_out_of_memory, sav
 from splatbase.host.start import Start
 from splatbase.ply import visible_count
 from splatbase.signals import deferring_signals
+from splatbase.step.ranks import ALONE, Ranks
 
 if TYPE_CHECKING:
     from splatbase.host.trainer_config import SplatTrainerConfig
@@ -37,10 +39,12 @@ class SplatTrainer(Trainer):
     pipeline: SplatPipeline
     config: "SplatTrainerConfig"
 
-    def __init__(self, config: "SplatTrainerConfig", start: Start, local_rank: int = 0, world_size: int = 1) -> None:
+    def __init__(
+        self, config: "SplatTrainerConfig", start: Start, local_rank: int = 0, world_size: int = 1, ranks: Ranks = ALONE
+    ) -> None:
         with host_is_quiet():
             super().__init__(config, local_rank, world_size)
-        self._start = start
+        self._start, self.ranks = start, ranks
         self.steps_done, self.scene_depth = 0, start.scene_depth
         self.stop_training = False
         self.history = History([])
@@ -50,7 +54,11 @@ class SplatTrainer(Trainer):
     def setup(self, test_mode: Any = "val") -> None:
         keep_freed_memory()
         # The progress line takes the place of Nerfstudio's table.
-        with host_is_quiet(), patch.object(self.config.logging.local_writer, "enable", False):
+        with (
+            host_is_quiet(),
+            patch.object(self.config.logging.local_writer, "enable", False),
+            patch.object(self.config.pipeline, "setup", partial(self.config.pipeline.setup, ranks=self.ranks)),
+        ):
             super().setup(test_mode)
         for line in getattr(self.viewer_state, "viewer_info", ()):
             say(line, "bold")
@@ -71,6 +79,8 @@ class SplatTrainer(Trainer):
         if state is None:
             return
         restore(self, state)
+        if not self.ranks.is_leader:
+            clear_statistics(self.pipeline.model.strategy_state)
         self.history = History(state["history"])
         self._start_step = self.steps_done = state["step"] + 1
 
@@ -84,6 +94,8 @@ class SplatTrainer(Trainer):
         try:
             with deferring_signals() as received, sparing_old_objects():
                 self._take_steps(received)
+                if not self.ranks.is_leader:
+                    return
                 self.training_state = "completed"
                 is_finished = self.steps_done >= self.config.max_num_iterations
                 if self.steps_done:
@@ -105,18 +117,25 @@ class SplatTrainer(Trainer):
     def _take_steps(self, signals: list[int]) -> None:
         """Whatever ends them early, the work so far is saved."""
         try:
-            while self.steps_done < self.config.max_num_iterations and not (signals or self.stop_training):
-                if self.training_state == "paused":
+            self.ranks.follow_leader(*self._gaussians_state())
+            while self.steps_done < self.config.max_num_iterations:
+                stops, pauses = self.ranks.anyone(bool(signals) or self.stop_training, self.training_state == "paused")
+                if stops:
+                    break
+                if pauses:
                     with self.history.paused():
                         time.sleep(0.01)
                 else:
                     self.take_step()
                 self._progress.report()
+            self._pool_statistics()
+            self.ranks.anyone(True)  # none leaves before the leader has them
             return
         except torch.cuda.OutOfMemoryError:
             pass  # only leaving this block lets go of the step's tensors
         except BaseException:
-            if self.steps_done:
+            if self.steps_done and self.ranks.is_leader:
+                self.pipeline.model.abandon_step()
                 try_to_save(self)
             raise
         save_after_running_out_of_memory(self)
@@ -142,10 +161,13 @@ class SplatTrainer(Trainer):
         with self.train_lock, TimeWriter(writer, EventName.ITER_TRAIN_TIME, step=step) as timer:
             self._run_callbacks(TrainingCallbackLocation.BEFORE_TRAIN_ITERATION)
             loss, losses, metrics = self.train_iteration(step)
+            if refines := model.strategy.refines_at(step):
+                self._pool_statistics()  # which leaves only the leader any to densify by
             # Being able to undo holds a second copy of the model, and only a GPU's lack of memory can be survived.
-            parts = (model.gauss_params, self.optimizers.optimizers, model.strategy_state)
-            with nullcontext() if self.device == "cpu" else undone_on_failure(*parts):
+            with nullcontext() if self.device == "cpu" else undone_on_failure(*self._gaussians_state()):
                 self._run_callbacks(TrainingCallbackLocation.AFTER_TRAIN_ITERATION)
+            if refines:
+                self.ranks.follow_leader(*self._gaussians_state())
         self.steps_done += 1
         rays = self.pipeline.datamanager.get_train_rays_per_batch()
         writer.put_time(EventName.TRAIN_RAYS_PER_SEC, rays / max(timer.duration, 1e-6), step)
@@ -156,13 +178,19 @@ class SplatTrainer(Trainer):
             writer.put_dict("Train Loss Dict", losses, step)
             writer.put_dict("Train Metrics Dict", metrics, step)
             self.history.add(step, {"loss": loss, "step_psnr": metrics["psnr"], "gaussians": metrics["gaussian_count"]})
-        if self.pipeline.datamanager.held_out_photos:
+        if self.pipeline.datamanager.held_out_photos and self.ranks.is_leader:
             with self.train_lock, self._going_on_unscored():
                 self.eval_iteration(step)
         if step_check(step, self.config.steps_per_save):
             self.save_checkpoint(step)
         writer.write_out_storage()
         return_freed_memory(step)
+
+    def _gaussians_state(self) -> tuple[Any, Any, Any]:
+        return self.pipeline.model.gauss_params, self.optimizers.optimizers, self.pipeline.model.strategy_state
+
+    def _pool_statistics(self) -> None:
+        self.ranks.pool_statistics(self.pipeline.model.strategy_state, self.pipeline.device)
 
     def _run_callbacks(self, location: TrainingCallbackLocation) -> None:
         for callback in self.callbacks:
@@ -176,14 +204,17 @@ class SplatTrainer(Trainer):
         is_logged |= step == self.config.max_num_iterations - 1
         losses, metrics = self.pipeline.compute_gradients(step, is_logged)
         loss = torch.stack(list(losses.values())).sum()
-        gradients = {name: p.grad for name, (p,) in groups.items() if p.grad is not None}
+        for sent in self.ranks.add_up([loss]):  # so that all skip the same steps
+            sent.wait()
+        loss /= self.ranks.count / len(self.ranks.shares)
+        gradients = {name: p.grad for name, p in self.pipeline.trained_parameters().items() if p.grad is not None}
         skip = self.guard.inspect(loss, gradients)
         if self.config.log_gradients and is_logged:
             metrics |= {f"Gradients/{name}": gradient.norm() for name, gradient in gradients.items()}
 
-        for name in gradients:
-            if (step + 1) % accumulation[name] == 0:
-                self._step_optimizer(name, groups[name], skip)
+        for name, group in groups.items():
+            if group[0].grad is not None and (step + 1) % accumulation[name] == 0:
+                self._step_optimizer(name, group, skip)
         self.optimizers.scheduler_step_all(step)
         return loss, losses, metrics
 
@@ -230,4 +261,6 @@ class SplatTrainer(Trainer):
 
     def save_checkpoint(self, step: int) -> None:
         """A full disk does not end the run, as there may be room again by the next save."""
-        try_to_save(self, then=" Training goes on.")
+        self._pool_statistics()
+        if self.ranks.is_leader:
+            try_to_save(self, then=" Training goes on.")

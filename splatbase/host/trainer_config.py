@@ -15,8 +15,9 @@ from splatbase.capture.record import RECORD, fingerprint, load_record
 from splatbase.errors import Refusal
 from splatbase.host.checkpoint import choose_checkpoint, read_checkpoint
 from splatbase.host.checks import idle_settings
-from splatbase.host.flags import UNSET, Filled, Idle, Run, Stored
-from splatbase.host.locate import config_being_loaded
+from splatbase.host.flags import STOCK_STEPS, UNSET, Filled, Idle, Run, Stored
+from splatbase.host.launch import redirect_next_launch
+from splatbase.host.locate import config_being_loaded, ns_train_globals
 from splatbase.host.messages import refusals_end_the_command
 from splatbase.host.pipeline import SplatPipelineConfig
 from splatbase.host.prepare import prepare_run
@@ -85,6 +86,8 @@ class SplatTrainerConfig(TrainerConfig, Stored):
 
     means_decay: ClassVar[float] = 0.01
     """The last learning rate of the means over the first."""
+    short_run: ClassVar[int] = STOCK_STEPS
+    """The steps that the highest learning rates suit. Several devices shorten a default run no further."""
     added_later: ClassVar = {"saved_as": None, "typed": ()}
 
     # None of these is stored, or a flag.
@@ -109,6 +112,9 @@ class SplatTrainerConfig(TrainerConfig, Stored):
 
     def has_charts(self) -> bool:
         return self.is_tensorboard_enabled() or self.is_wandb_enabled() or self.is_comet_enabled()
+
+    def device_count(self) -> int:
+        return self.machine.num_devices * self.machine.num_machines
 
     def fill_switches(self) -> None:
         """Fills in the defaults that decide how the capture is read."""
@@ -185,9 +191,17 @@ class SplatTrainerConfig(TrainerConfig, Stored):
 
     # Starting a run
 
+    @refusals_end_the_command()
     def save_config(self) -> None:
+        """ns-train calls this, and then its launcher."""
         self.start = prepare_run(self)
+        if self.device_count() > 1 and (script := ns_train_globals()):
+            redirect_next_launch(script)
 
+    @refusals_end_the_command()
     def setup(self, **kwargs: Any) -> Any:
-        self.start = self.start or prepare_run(self)
-        return super().setup(start=self.start, **kwargs)
+        if kwargs.get("world_size", 1) > 1 and "ranks" not in kwargs:
+            raise Refusal("Only ns-train can start a run on several devices.")
+        start = self.start or prepare_run(self)
+        self.start = start and replace(start, seeds=None, checkpoint=None)  # the trainer lets go of those
+        return super().setup(start=start, **kwargs)

@@ -1,5 +1,6 @@
 """What goes into the rasterizer and what comes out."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -13,6 +14,9 @@ FAR_PLANE = 1e10
 BLUR = 0.3
 GSPLAT_TILE = 16
 MAX_SH_DEGREE = 3
+SH_CONSTANT = math.sqrt(1 / (4 * math.pi))
+ABSENT = -30.0
+"""The opacity's logit of a Gaussian that only holds its place. It is neither drawn nor exported."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,12 @@ class View:
     def intrinsics(self) -> Tensor:
         """[3, 3]. Cached, as copying it to a GPU makes the host wait."""
         return self.world_to_camera.new_tensor([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def pixels_of(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The x, y and depth of points ([N, 3]), and whether each lies in the picture."""
+        x, y, depth = torch.addmm(self.world_to_camera[:3, 3:], self.world_to_camera[:3, :3], points.T)
+        x, y = x / depth * self.fx + self.cx, y / depth * self.fy + self.cy
+        return x, y, depth, (depth > 0) & (x >= 0) & (y >= 0) & (x < self.width) & (y < self.height)
 
     def reduced(self, factor: int) -> "View":
         """The view of an image whose `factor` × `factor` blocks were averaged, and its remainder cut."""

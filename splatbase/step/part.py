@@ -6,7 +6,7 @@ from torch import Tensor
 
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.densify import Optimizers
-from splatbase.render import View
+from splatbase.render import Gaussians, View
 from splatbase.step.view_pass import Drawing, ViewPass
 from splatbase.viewer.shows import Show
 
@@ -31,7 +31,7 @@ class Part:
     def needs_depth(self) -> bool:
         return False
 
-    def draw(self, view: View, background: Tensor, depth: bool, absgrad: bool) -> Drawing | None:
+    def draw(self, gaussians: Gaussians, view: View, background: Tensor, depth: bool, absgrad: bool) -> Drawing | None:
         """In place of the plain drawing. The first part to give one wins."""
         return None
 

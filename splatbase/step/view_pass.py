@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from splatbase.render import Image, Splats
+from splatbase.render import Gaussians, Image, Splats
+from splatbase.render.types import ABSENT
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,15 @@ class Target:
 
 @dataclass(frozen=True)
 class Drawing:
+    gaussians: Gaussians
     splats: Splats
     image: Image
     thinned: Tensor | None = None
     """The colours ([H, W, 3]) of a random sub-model, if one was drawn too."""
+
+    def forget_absent(self) -> None:
+        """Marks those Gaussians as culled, so that densification does not count this view for them."""
+        self.splats.radii = self.splats.radii * (self.gaussians.opacities[:, 0] > ABSENT)
 
 
 @dataclass(frozen=True)

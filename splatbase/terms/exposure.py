@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from splatbase.step.notes import Notes
 from splatbase.step.part import Part
 from splatbase.step.view_pass import ViewPass
 
@@ -25,7 +26,7 @@ class Exposures(torch.nn.Module):
         self.register_buffer("log_gains", torch.zeros(len(far), 3))
         sides = torch.tensor([[not side for side in far], far]).float()
         self.register_buffer("averaging", sides / sides.sum(dim=1, keepdim=True).clamp_min(1), persistent=False)
-        self._far = far
+        self._far, self.ratios = far, Notes(len(far), 3)
 
     def gain(self, index: int) -> Tensor:
         return (_TRUST * (self.log_gains[index] - self.averaging[int(self._far[index])] @ self.log_gains)).exp()
@@ -34,7 +35,10 @@ class Exposures(torch.nn.Module):
     def follow(self, index: int, photo: Tensor, render: Tensor) -> None:
         """Both are [H, W, 3]."""
         photo_mean, render_mean = (image.permute(2, 0, 1).mean(dim=(1, 2)) + 1e-3 for image in (photo, render))
-        self.log_gains[index].lerp_((photo_mean / render_mean).log().nan_to_num(0).clamp(-1, 1), _RATE)
+        self.ratios.note(index, (photo_mean / render_mean).log().nan_to_num(0).clamp(-1, 1))
+
+    def update(self) -> None:
+        self.ratios.apply_to(self.log_gains, _RATE)
 
 
 class Exposure(Part):
@@ -47,3 +51,7 @@ class Exposure(Part):
         if target.is_transparent:  # the background is not exposed
             gain = 1 + (gain - 1) * seen.drawing.image.alpha.detach()[..., None]
         return seen.rgb * gain
+
+    def after_step(self, step: int) -> None:
+        if self.config.compensate_exposure:
+            self.model.exposures.update()

@@ -8,7 +8,7 @@ from splatbase.step.part import Losses, Part
 from splatbase.step.view_pass import ViewPass
 
 _INTERVAL = 10
-_SETTLING = ("scales", "quats", "opacities", "features_dc", "features_rest")
+_SETTLING = ("scales", "quats", "opacities", "features_dc", "features_rest", "features", "decoder")
 _LAST_PACE = 0.1
 
 
@@ -18,7 +18,8 @@ class ShortNeedles(Part):
     def losses(self, seen: ViewPass) -> Losses:
         if not self.config.use_scale_regularization or self.model.step % _INTERVAL:
             return {}
-        ratio = (self.model.scales.amax(dim=-1) - self.model.scales.amin(dim=-1)).exp()
+        scales = seen.drawing.gaussians.scales
+        ratio = (scales.amax(dim=-1) - scales.amin(dim=-1)).exp()
         return {"scale_reg": 0.1 * (ratio - self.config.max_gauss_ratio).clamp_min(0).mean()}
 
 
@@ -31,13 +32,17 @@ class Settling(Part):
         return _LAST_PACE ** (max(self.model.step - start, 0) / max(self.model.total_steps - start, 1))
 
     def before_step(self, step: int) -> None:
-        for name in _SETTLING if step > self.config.settle_start else ():
+        for name in self.model.optimizers.keys() & _SETTLING if step > self.config.settle_start else ():
             (group,) = self.model.optimizers[name].param_groups
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.pace()
 
     def after_step(self, step: int) -> None:
-        decay, total, opacities = self.config.opacity_decay, self.model.total_steps, self.model.opacities
+        decay, total, opacities = (
+            self.config.opacity_decay,
+            self.model.total_steps,
+            self.model.gauss_params.get("opacities"),
+        )
         # Not in the last steps, so that the run ends with opacities that fit the photos.
-        if decay and step % _INTERVAL == 0 and step + _INTERVAL < total:
+        if decay and opacities is not None and step % _INTERVAL == 0 and step + _INTERVAL < total:
             factor = math.exp(-decay * self.pace() * _INTERVAL / total)
             opacities.copy_(torch.logit(opacities.sigmoid() * factor, eps=1e-6))

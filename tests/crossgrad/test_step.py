@@ -19,7 +19,7 @@ def test_a_step_projects_each_tensors_two_gradients_and_sums_the_poses(town, tmp
     pipeline = prepare("crossgrad", town, tmp_path, **STILL).pipeline
     model, opposed = pipeline.model, 0
     for step in range(5):
-        views = pipeline.datamanager.next_views(step)
+        (views,) = pipeline.datamanager.next_shares(step)
         assert [model.far[batch["image_idx"]] for _, batch in views] == [False, True]
         separate = []
         for view in views:
@@ -105,6 +105,7 @@ def test_gains_follow_exposure_and_average_to_one():
     for _ in range(10):
         for index, exposure in enumerate([0.8, 1.0, 1.25]):
             exposures.follow(index, 1.1 * exposure * render, render)
+            exposures.update()
     assert [float(exposures.gain(index)[0]) for index in range(3)] == pytest.approx([0.8, 1.0, 1.25], rel=0.03)
 
 

@@ -136,7 +136,6 @@ def test_a_small_image_cache_changes_nothing(finished, method, town, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"machine__num_devices": 2}, "several devices"),
         ({"machine__device_type": "mps"}, "mps"),
         ({"model__sh_degree": 4}, "SH degree 4"),
         ({"model__dropout_rate": 1.0}, "dropout-rate"),

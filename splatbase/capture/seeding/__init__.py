@@ -25,7 +25,9 @@ def seed(capture: Capture, seeding: Seeding, random_count: int, random_seed: int
         seeds, source = stereo_seeds(capture, random_seed), "by stereo"
     else:
         seeds, source = random_seeds(capture, random_count, random_seed), "at random"
-    return replace(seeds, origin=f"Seeded {len(seeds.xyz):,} Gaussians {source}, {reason}.")
+    return replace(
+        seeds, is_random=seeding == "random", origin=f"Seeded {len(seeds.xyz):,} Gaussians {source}, {reason}."
+    )
 
 
 def _choose(capture: Capture) -> tuple[Seeding, str]:

@@ -23,6 +23,7 @@ class Seeds:
     """[N] bool: the sky, and what lies far from anything that stereo confirmed."""
     surfaces: dict[int, np.ndarray] = field(default_factory=dict)
     """By a training photo's index, the inverse depths that stereo confirmed, and 0 elsewhere."""
+    is_random: bool = False
     origin: str = ""
     """Where they come from and why, for the user."""
 

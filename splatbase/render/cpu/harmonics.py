@@ -7,9 +7,10 @@ from splatbase.kernels.memory import load, store
 from splatbase.kernels.threads import inline
 from splatbase.kernels.vector import LANES
 from splatbase.render.cpu.layout import Array
+from splatbase.render.types import SH_CONSTANT
 
 BANDS = 15
-C0 = math.sqrt(1 / (4 * math.pi))
+C0 = SH_CONSTANT
 _C1 = math.sqrt(3) * C0
 _XY = math.sqrt(15) * C0
 _ZZ = math.sqrt(5 / 4) * C0
