@@ -4,6 +4,7 @@ Tensors on it refuse what CUDA's refuse, and gsplat's own wrappers run on stand-
 tallies kernels, bytes and waits.
 """
 
+import os
 import runpy
 import sys
 import types
@@ -74,6 +75,11 @@ def _check(op, name, args, tensors):
                 raise RuntimeError("params, grads, exp_avgs, and exp_avg_sqs must have same dtype, device, and layout")
 
 
+def _count_kernel(*arguments):
+    moved = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor)]
+    COUNTS.update(kernels=1, bytes=sum(min(t.nbytes, t.untyped_storage().nbytes()) for t in moved))
+
+
 def _run(op, *args, **kwargs):
     name = op.overloadpacket.__name__
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
@@ -85,8 +91,7 @@ def _run(op, *args, **kwargs):
         args = [torch.as_tensor(arg) if kind == "Tensor" else arg for arg, kind in zip(args, kinds, strict=False)]
     result = op(*args, **kwargs)
     if not op.is_view and name not in _LAUNCH_NOTHING:
-        moved = [*tensors, *(leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor))]
-        COUNTS.update(kernels=1, bytes=sum(min(t.nbytes, t.untyped_storage().nbytes()) for t in moved))
+        _count_kernel(tensors, result)
 
     def returned(host):
         given = next((tensor for tensor in tensors if hosts[id(tensor)] is host), None)
@@ -118,9 +123,10 @@ def _kernel(function):
         for tensor in (arg for arg in args if isinstance(arg, torch.Tensor)):
             assert _is_ours(tensor) and tensor.is_contiguous(), f"{function.__name__} needs contiguous CUDA tensors"
             assert tensor.dtype == torch.float32 or not tensor.is_floating_point()
-        COUNTS["kernels"] += 1
         with torch.utils._python_dispatch._disable_current_modes():
-            return tree_map_only(torch.Tensor, lambda t: _to_device(t.contiguous()), function(*map(_to_host, args)))
+            result = function(*map(_to_host, args))
+            _count_kernel(args, result)
+            return tree_map_only(torch.Tensor, lambda t: _to_device(t.contiguous()), result)
 
     return call
 
@@ -223,7 +229,21 @@ def rasterize_to_pixels_bwd(centres, conics, colours, opacities, _background, _m
     return totals
 
 
+def _interpret_triton():
+    os.environ["TRITON_INTERPRET"] = "1"
+    from triton.runtime.interpreter import InterpretedFunction
+
+    from splatbase.loss import gpu
+
+    def run(function, *args, **options):
+        return _kernel(lambda *hosts: interpret(function, *hosts, **options))(*args)
+
+    interpret, InterpretedFunction.run = InterpretedFunction.run, run
+    gpu.TILE.update(ROWS=64, COLUMNS=128)  # the interpreter is slow to start each program
+
+
 def install():
+    _interpret_triton()
     _setup_privateuseone_for_python_backend(NAME)
     for full_name in torch._C._dispatch_get_all_op_names():
         space, _, name = full_name.partition("::")

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from splatbase.kernels.threads import inline
-from splatbase.kernels.vector import Vec, add_to_exponent, at_least, at_most, broadcast, exponent
+from splatbase.kernels.vector import Vec, add_to_exponent, at_least, at_most, exponent
 
 LOG2_E = math.log2(math.e)
 LN_2 = math.log(2)
@@ -38,7 +38,7 @@ def quick_exp2(x: Vec) -> Vec:
 @inline
 def exp(x: Vec) -> Vec:
     """To a relative 2e-7."""
-    whole, f = _split(clamp(x * LOG2_E, broadcast(-125.0), broadcast(126.0)))
+    whole, f = _split(clamp(x * LOG2_E, -125.0, 126.0))
     series = ((((0.0013266971 * f + 0.0096754599) * f + 0.0555074261) * f + 0.2402212175) * f + 0.6931469491) * f + 1.0
     return add_to_exponent(series, whole)
 

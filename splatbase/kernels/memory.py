@@ -8,10 +8,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from splatbase.kernels.vector import FLOATS, INTS, LANES, shuffle, vec
+from splatbase.kernels.vector import LANES, NARROW, LaneType, floats, ints, shuffle
 
-_HALF = ir.VectorType(ir.FloatType(), LANES // 2)
-_ONE = ir.VectorType(ir.FloatType(), 1)
+_WIDE = LaneType(LANES)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, vector_type: Any) -> Any:
@@ -23,49 +22,118 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(builder.gep(fields.data, [index]), vector_type.as_pointer())
 
 
-def _half_addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    array, index, stride = args[:3]
-    return [
-        _address(context, builder, signature.args[0], array, at, _HALF) for at in (index, builder.add(index, stride))
-    ]
+def _read(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
+    return builder.load(_address(context, builder, array_type, array, index, floats(count)), align=4, typ=floats(count))
 
 
-@intrinsic
-def load(typing_context: Any, array: Any, index: Any) -> Any:
-    """The eight floats from `index` on, counted through the whole array."""
+def _write(context: Any, builder: Any, array_type: Any, array: Any, index: Any, value: Any) -> None:
+    builder.store(value, _address(context, builder, array_type, array, index, value.type), align=4)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, args[0], args[1], FLOATS), align=4, typ=FLOATS)
 
-    return vec(array, types.intp), emit
+def _joined(builder: Any, quads: list[Any]) -> Any:
+    low, high = (shuffle(builder, quads[first], quads[first + 1], list(range(8))) for first in (0, 2))
+    return shuffle(builder, low, high, list(range(LANES)))
+
+
+def _quad(builder: Any, vector: Any, number: int, count: int = 4) -> Any:
+    return shuffle(builder, vector, vector, list(range(4 * number, 4 * number + count)))
+
+
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Swaps the number of a vector with the number of a lane inside its group of four."""
+
+    def mixed(a: Any, b: Any, *pattern: int) -> Any:
+        return shuffle(builder, a, b, [first + offset for first in range(0, LANES, 4) for offset in pattern])
+
+    halves = [[mixed(*vectors[at : at + 2], i, LANES + i, i + 1, LANES + i + 1) for at in (0, 2)] for i in (0, 2)]
+    return [mixed(*half, i, i + 1, LANES + i, LANES + i + 1) for half in halves for i in (0, 2)]
+
+
+def _loader(count: int) -> Any:
+    @intrinsic
+    def load_floats(typing_context: Any, array: Any, index: Any) -> Any:
+        """The floats from `index` on, counted through the whole array."""
+        return LaneType(count)(array, types.intp), lambda context, builder, _, args: _read(
+            context, builder, array, args[0], args[1], count
+        )
+
+    return load_floats
+
+
+load, load_narrow = _loader(LANES), _loader(NARROW)
 
 
 @intrinsic
 def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, args[0], args[1], FLOATS), align=4)
-
-    return types.void(array, types.intp, vec), emit
+    return types.void(array, types.intp, vector), lambda context, builder, _, args: _write(
+        context, builder, array, *args
+    )
 
 
 @intrinsic
-def load_halves(typing_context: Any, array: Any, index: Any, stride: Any) -> Any:
-    """Four floats from `index` on, and four from `index + stride` on."""
+def load_block(typing_context: Any, array: Any, index: Any, stride: Any) -> Any:
+    """Four rows of four floats."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        low, high = (builder.load(at, align=4, typ=_HALF) for at in _half_addresses(context, builder, signature, args))
-        return shuffle(builder, low, high, list(range(LANES)))
+        starts = (builder.add(args[1], builder.mul(args[2], args[2].type(row))) for row in range(4))
+        return _joined(builder, [_read(context, builder, array, args[0], start, 4) for start in starts])
 
-    return vec(array, types.intp, types.intp), emit
+    return _WIDE(array, types.intp, types.intp), emit
 
 
 @intrinsic
-def store_halves(typing_context: Any, array: Any, index: Any, stride: Any, vector: Any) -> Any:
+def store_block(typing_context: Any, array: Any, index: Any, stride: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for first, at in zip((0, 4), _half_addresses(context, builder, signature, args), strict=True):
-            builder.store(shuffle(builder, args[3], args[3], list(range(first, first + 4))), at, align=4)
+        for row in range(4):
+            start = builder.add(args[1], builder.mul(args[2], args[2].type(row)))
+            _write(context, builder, array, args[0], start, _quad(builder, args[3], row))
 
-    return types.void(array, types.intp, types.intp, vec), emit
+    return types.void(array, types.intp, types.intp, vector), emit
+
+
+def _row_starts(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """Where a column lies in each of sixteen rows."""
+    table, ids = (context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 1))
+    width, starts = builder.extract_value(table.shape, 1), []
+    for number in range(LANES):
+        at = builder.add(args[2], args[2].type(number))
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, at, ids.nitems)
+        row = builder.zext(builder.load(builder.gep(ids.data, [at])), width.type)
+        starts.append(builder.add(builder.mul(row, width), args[3]))
+    return starts
+
+
+@intrinsic(prefer_literal=True)
+def load_columns(typing_context: Any, table: Any, ids: Any, start: Any, column: Any, count: Any) -> Any:
+    """Of a table's rows `ids[start : start + 16]`, a vector for each of up to four columns from `column` on."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    wanted = count.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows = [
+            _read(context, builder, table, args[0], at, wanted) for at in _row_starts(context, builder, signature, args)
+        ]
+        quads = [shuffle(builder, row, row, [min(n, wanted - 1) for n in range(4)]) for row in rows]
+        return cgutils.pack_array(
+            builder, _transposed(builder, [_joined(builder, quads[n::4]) for n in range(4)])[:wanted]
+        )
+
+    return types.UniTuple(_WIDE, wanted)(table, ids, types.intp, types.intp, count), emit
+
+
+@intrinsic
+def store_columns(typing_context: Any, table: Any, ids: Any, start: Any, column: Any, vectors: Any) -> Any:
+    """The reverse of `load_columns`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        columns = cgutils.unpack_tuple(builder, args[4])
+        turned = _transposed(builder, (columns * 4)[:4])
+        for number, at in enumerate(_row_starts(context, builder, signature, args)):
+            _write(context, builder, table, args[0], at, _quad(builder, turned[number % 4], number // 4, len(columns)))
+
+    return types.void(table, ids, types.intp, types.intp, vectors), emit
 
 
 @intrinsic
@@ -73,21 +141,35 @@ def gather(typing_context: Any, array: Any, start: Any, offsets: Any) -> Any:
     """The floats at `start` plus each of `offsets`, which are whole numbers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # Eight loads are as fast as the processors' own gathers, and can be checked.
-        whole, found = builder.fptosi(args[2], INTS), ir.Constant(FLOATS, ir.Undefined)
-        for number in map(ir.IntType(32), range(LANES)):
+        # Single loads are as fast as the processors' own gathers, and can be checked.
+        whole, found = builder.fptosi(args[2], ints(offsets.count)), ir.Constant(args[2].type, ir.Undefined)
+        for number in map(ir.IntType(32), range(offsets.count)):
             index = builder.add(args[1], builder.zext(builder.extract_element(whole, number), args[1].type))
-            single = builder.load(_address(context, builder, array, args[0], index, _ONE), align=4, typ=_ONE)
+            single = _read(context, builder, array, args[0], index, 1)
             found = builder.insert_element(found, builder.bitcast(single, ir.FloatType()), number)
         return found
 
-    return vec(array, types.intp, vec), emit
+    return offsets(array, types.intp, offsets), emit
+
+
+@intrinsic
+def clear(typing_context: Any, array: Any, start: Any, stop: Any) -> Any:
+    """Sets the floats from `start` to before `stop` to 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        count = builder.sub(args[2], args[1])
+        with builder.if_then(builder.icmp_signed(">", count, count.type(0))):
+            _address(context, builder, array, args[0], builder.sub(args[2], count.type(1)), floats(1))
+            first = _address(context, builder, array, args[0], args[1], floats(1))
+            cgutils.memset(builder, first, builder.mul(count, count.type(4)), 0)
+
+    return types.void(array, types.intp, types.intp), emit
 
 
 @intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        at = builder.bitcast(_address(context, builder, array, args[0], args[1], FLOATS), cgutils.voidptr_t)
+        at = builder.bitcast(_address(context, builder, array, args[0], args[1], floats(1)), cgutils.voidptr_t)
         int32 = ir.IntType(32)
         hint_type = ir.FunctionType(ir.VoidType(), [at.type, int32, int32, int32])
         hint = cgutils.get_or_insert_function(builder.module, hint_type, "llvm.prefetch.p0")

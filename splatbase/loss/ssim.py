@@ -9,6 +9,8 @@ from torch.nn.functional import conv2d
 WINDOW = 11
 C1 = 0.01**2
 C2 = 0.03**2
+Shares = tuple[float, float, float]
+"""A loss's weights of L1, of 1 − SSIM and of the squared error."""
 
 
 @cache
@@ -39,3 +41,16 @@ def ssim_map(image: Tensor, target: Tensor, padded: bool = False) -> Tensor:
 
 def ssim(image: Tensor, target: Tensor, padded: bool = False) -> Tensor:
     return ssim_map(image, target, padded).mean()
+
+
+def shares_of_each(shares: Shares, shape: torch.Size) -> Shares:
+    """Of each value or window of a [C, H, W] image."""
+    channels, height, width = shape
+    windows = channels * (height - WINDOW + 1) * (width - WINDOW + 1)
+    return shares[0] / shape.numel(), shares[1] / windows, shares[2] / shape.numel()
+
+
+def plain_loss(image: Tensor, target: Tensor, shares: Shares) -> Tensor:
+    error = image - target
+    loss = shares[0] * error.abs().mean() + shares[1] * (1 - ssim(image, target))
+    return loss + shares[2] * error.square().mean() if shares[2] else loss

@@ -1,6 +1,7 @@
 """The CUDA back end: gsplat's own stages, arranged so that several composites share one projection and sort."""
 
 import math
+from collections.abc import Callable
 
 import gsplat
 import torch
@@ -69,8 +70,8 @@ class CudaSplats:
             image, _ = self._rasterize(self._centres.detach(), self._conics.detach(), grey, self._opacities.detach())
             return torch.autograd.grad(image[..., 0], grey, pixel_map)[0].flatten()
 
-    def ellipses(self) -> tuple[Tensor, Tensor]:
-        return self._centres[0].detach(), self._conics[0].detach()
+    def map_ellipses(self, function: Callable[..., Tensor]) -> Tensor:
+        return function(*self._centres[0].detach().T, *self._conics[0].detach().T).where(self.radii > 0, 0)
 
     def _rasterize(
         self, centres: Tensor, conics: Tensor, channels: Tensor, opacities: Tensor, absgrad: bool = False

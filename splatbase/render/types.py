@@ -1,6 +1,7 @@
 """What goes into the rasterizer and what comes out."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -116,5 +117,5 @@ class Splats(Protocol):
     def weigh(self, pixel_map: Tensor) -> Tensor:
         """[N]: each splat's blending weight times `pixel_map` ([H, W]), summed over the pixels."""
 
-    def ellipses(self) -> tuple[Tensor, Tensor]:
-        """Centres [N, 2] and inverse covariances [N, 3] (xx, xy, yy), in pixels. Meaningless where culled."""
+    def map_ellipses(self, function: Callable[..., Tensor]) -> Tensor:
+        """[N]: a function of the centres' x and y and the inverse covariances' xx, xy and yy, and 0 where culled."""

@@ -12,6 +12,7 @@ class Photometric(Part):
         return {"main_loss": self.compare(seen.rgb, seen.target)}
 
     def compare(self, rgb: Tensor, target: Target) -> Tensor:
-        image, photo, weight = target.masked(rgb), target.masked(target.photo), self.config.squared_weight
-        loss = photometric_loss(image, photo, self.config.ssim_lambda)
-        return loss + weight * (image - photo).square().mean() if weight else loss
+        config = self.config
+        return photometric_loss(
+            target.masked(rgb), target.masked(target.photo), config.ssim_lambda, 1.0, config.squared_weight
+        )

@@ -58,6 +58,6 @@ def read_past_the_end(threads, args):
 if __name__ == "__main__":
     assert numba.config.BOUNDSCHECK
     with pytest.raises(IndexError):
-        run(read_past_the_end, np.zeros(8, np.float32))
+        run(read_past_the_end, np.zeros(16, np.float32))
     for seed in range(300):
         render_wild_scene(seed)

@@ -142,8 +142,8 @@ def test_weights_and_ellipses(backend):
     pixel_map = torch.rand(view.height, view.width, generator=torch.Generator().manual_seed(0))
     splats, dense = backend.project(gaussians, view, 0), DenseRender(gaussians, view, 0, BACKGROUND)
     assert_near(splats.weigh(backend.take(pixel_map)), dense.weigh(pixel_map), 1e-4)
-    for ours, theirs in zip(splats.ellipses(), (dense.centres, dense.conics), strict=True):
-        assert_near(ours.cpu()[dense.order], theirs[dense.order], 1e-4)
+    for number, theirs in enumerate([*dense.centres.T, *dense.conics.T]):
+        assert_near(splats.map_ellipses(lambda *parts, n=number: parts[n]), theirs.where(dense.radii > 0, 0), 1e-4)
 
 
 def test_nothing_visible_gives_the_background_and_zero_gradients(backend):

@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from splatbase.kernels.maths import clamp
-from splatbase.kernels.memory import gather, load, scratch
+from splatbase.kernels.memory import gather, load_narrow, scratch
 from splatbase.kernels.threads import inline, kernel
 from splatbase.kernels.vector import (
-    LANES,
+    NARROW,
     Mask,
     Vec,
     absolute,
     at_least,
     at_most,
-    broadcast,
     floor,
     lane,
     mask_bits,
+    narrow,
     sqrt,
     unpack_bytes,
     where,
@@ -36,7 +36,7 @@ SUBJECT, MASKED, VOID = 0, 1, 2
 SHIFT, WIDTH, HEIGHT, PARALLAX, AREA, OUTSIDE, ROW = 9, 12, 13, 14, 15, 16, 17
 
 _WINDOW = np.array([(x, y) for y in range(-2, 3) for x in range(-2, 3) if abs(x * y) < 4])
-_SAMPLE_FLOATS, _PLANE_FLOATS = 4 * len(_WINDOW), 3 * LANES
+_SAMPLE_FLOATS, _PLANE_FLOATS = 4 * len(_WINDOW), 3 * NARROW
 # Both are variances of grey, from 0 to 255. A blanker window is spread twice as wide.
 _NOISE, _BLANK = 2.0, 15.0
 _LIKENESS = np.exp(-np.arange(3 * 256, dtype=np.float32) / 100) + 0.01  # by the colours' summed difference
@@ -127,7 +127,7 @@ def _read_window(reference: Reference, stride: int, x: int, y: int, samples: Arr
 def _moments(greys: Array, start: int, row: Array, warp: tuple, samples: Array, count: int) -> tuple[Vec, Vec]:
     """The warped window's variance, and its covariance with the reference's."""
     u, v, u_by_x, u_by_y, v_by_x, v_by_y = warp
-    zero, right, bottom, width = broadcast(0.0), broadcast(row[WIDTH] - 1), broadcast(row[HEIGHT] - 1), row[WIDTH]
+    zero, right, bottom, width = narrow(0.0), narrow(row[WIDTH] - 1), narrow(row[HEIGHT] - 1), row[WIDTH]
     mean, square, covariance = zero, zero, zero
     for k in range(count):
         dx, dy = samples[4 * k], samples[4 * k + 1]
@@ -150,11 +150,11 @@ def _matching_costs(
 ) -> tuple[Vec, Vec]:
     """The cost, and the least mismatch. Only the two best sources count, as the point may be hidden from the rest."""
     (inverse_depth, by_x, by_y), (samples, count, variance) = planes, window
-    best, second, least, in_front = broadcast(2.0), broadcast(2.0), broadcast(1.0), broadcast(0.0)
+    best, second, least, in_front = narrow(2.0), narrow(2.0), narrow(1.0), narrow(0.0)
     for source in range(len(sources.starts)):
         row, start = sources.rows[source], sources.starts[source]
         u, v, shrink, inside = _transfer(row, x, y, inverse_depth)
-        cost = broadcast(_UNSEEN)
+        cost = narrow(_UNSEEN)
         if mask_bits(inside):
             pixel = _nearest_pixel(row, u, v, inside)
             red, green, blue, kind = unpack_bytes(gather(atlas.colours, start, pixel))
@@ -188,7 +188,7 @@ def _matching_costs(
 @inline
 def _void_costs(atlas: Atlas, silhouettes: Cameras, x: int, y: int, inverse_depth: Vec) -> Vec:
     """Nothing lies where a cut-out photo shows empty space."""
-    cost = broadcast(0.0)
+    cost = narrow(0.0)
     for photo in range(len(silhouettes.starts)):
         row = silhouettes.rows[photo]
         u, v, _, inside = _transfer(row, x, y, inverse_depth)
@@ -201,7 +201,7 @@ def _void_costs(atlas: Atlas, silhouettes: Cameras, x: int, y: int, inverse_dept
 def _bending_costs(reference: Reference, x: int, y: int, planes: Planes, step: float) -> Vec:
     """How far the planes are from continuing those of like-coloured neighbours, from 0 to 1."""
     height, width = reference.grey.shape
-    cost = broadcast(0.0)
+    cost = narrow(0.0)
     for dx, dy in ((-2, 0), (2, 0), (0, -2), (0, 2)):
         if 0 <= x + dx < width and 0 <= y + dy < height and reference.colour[y + dy, x + dx, 3] == SUBJECT:
             theirs = reference.planes[y + dy, x + dx]
@@ -221,7 +221,7 @@ def _either_way() -> float:
 def _propose(reference: Reference, search: Search, x: int, y: int, direction: int, tried: Array) -> Planes:
     """The pixel's own plane, two just visited, two from further off, two nudged, and one more or less at random."""
     height, width = reference.grey.shape
-    for number in range(LANES):
+    for number in range(NARROW):
         dx = dy = 0
         if number == 1:
             dx = -direction
@@ -246,8 +246,8 @@ def _propose(reference: Reference, search: Search, x: int, y: int, direction: in
                 tilt = (inverse_depth / search.focal + 0.5 * (abs(by_x) + abs(by_y))) * np.random.random()
                 by_x, by_y = by_x + tilt * _either_way(), by_y + tilt * _either_way()
         tried[number] = min(max(inverse_depth, search.farthest), search.nearest)
-        tried[LANES + number], tried[2 * LANES + number] = by_x, by_y
-    return load(tried, 0), load(tried, LANES), load(tried, 2 * LANES)
+        tried[NARROW + number], tried[2 * NARROW + number] = by_x, by_y
+    return load_narrow(tried, 0), load_narrow(tried, NARROW), load_narrow(tried, 2 * NARROW)
 
 
 @kernel
@@ -272,8 +272,8 @@ def improve(reference: Reference, atlas: Atlas, sources: Cameras, silhouettes: C
                 costs += _void_costs(atlas, silhouettes, x, y, planes[0])
                 costs += _BENDING * _bending_costs(reference, x, y, planes, 2 * search.step)
                 best = 0
-                for number in range(1, LANES):
+                for number in range(1, NARROW):
                     best = number if lane(costs, number) < lane(costs, best) else best
                 for part in range(3):
-                    reference.planes[y, x, part] = tried[part * LANES + best]
+                    reference.planes[y, x, part] = tried[part * NARROW + best]
                 reference.mismatch[y, x] = lane(mismatch, best)

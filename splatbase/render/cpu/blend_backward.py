@@ -8,22 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from splatbase.kernels.maths import LN_2
+from splatbase.kernels.maths import LN_2, Vec3, dot, plus, times
 from splatbase.kernels.memory import load, scratch, store
 from splatbase.kernels.threads import inline, kernel, on_all_threads, take, worker
 from splatbase.kernels.vector import LANES, Vec, broadcast, sums, where, with_sign_of
-from splatbase.render.cpu import layout
-from splatbase.render.cpu.batch import ITEM_FLOATS, Batch, fill, new_batch, offsets_in_block, offsets_in_first_block
-from splatbase.render.cpu.layout import MAX_ALPHA, ROW, TILE_VECTORS, Array
-from splatbase.render.cpu.pixels import BLOCK_STATE, PLANE, STATE, pass_through, place_vector, read_pixels, tile_corner
+from splatbase.render.cpu.layout import BLOCKS, MAX_ALPHA, ROW, Array
+from splatbase.render.cpu.pixels import (
+    PLANE,
+    Splat,
+    alpha_at,
+    block_corner,
+    fetch_ahead,
+    first_pixels,
+    next_block,
+    offsets,
+    pass_through,
+    read_pixels,
+    read_splat,
+    tile_corner,
+)
 from splatbase.render.cpu.tiles import TileLists
 
 # After transmittance, the state's planes are the share of what lies behind, and the gradients of the four channels.
-_BEHIND, _D_RED, _D_GREEN, _D_BLUE, _D_DEPTH = (number * PLANE for number in range(1, 6))
+# The thinned image's five follow.
+_BEHIND, _D_RED, _D_GREEN, _D_BLUE, _D_DEPTH, _THINNED = (number * PLANE for number in range(1, 7))
+_STATE = 11 * PLANE
 _UNCLAMPED = MAX_ALPHA - 2e-6
-
-# An image's state, and for each item its blending weights and the gradients by ln α.
-Layer = tuple[Array, Array, Array]
+# What turns the sums into a row: it holds logarithms to base 2, and offsets and XY count twice in them.
+_FACTORS = np.array([*(LN_2 * n for n in (2, 2, 1, 2, 1, 1)), 1, 1, 1, 1, 2 * LN_2, 2 * LN_2, 0, 0, 0, 0], np.float32)
 
 
 @inline
@@ -39,74 +51,56 @@ def _start_pixels(state: Array, at: int, colours: tuple[Array, Array], x: int, y
 
 
 @inline
-def _peel(layer: Layer, batch: Batch, item: int, rows: Array, with_depth: bool) -> None:
-    """Takes an item off its pixels."""
-    state, weights, d_logs = layer
-    block, row = np.int64(batch.blocks[np.uint64(item)]), rows[batch.splats[np.uint64(item)]]
-    red, green, blue, depth = row[layout.RED], row[layout.GREEN], row[layout.BLUE], row[layout.DEPTH]
-    for half in range(2):
-        at, slot = block * BLOCK_STATE + half * LANES, item * PLANE + half * LANES
-        alpha = load(batch.alphas, slot)
-        worth = load(state, at + _D_RED) * red + load(state, at + _D_GREEN) * green + load(state, at + _D_BLUE) * blue
-        if with_depth:
-            worth += load(state, at + _D_DEPTH) * depth
-        weight, still_open = pass_through(state, at, alpha)
-        share = weight * worth
-        behind = load(state, at + _BEHIND) - share
-        store(state, at + _BEHIND, behind)
-        store(weights, slot, weight)
-        store(d_logs, slot, where(still_open & (alpha < _UNCLAMPED), share - behind * (alpha / (1.0 - alpha)), 0.0))
+def _d_colour(state: Array, at: int) -> Vec3:
+    return load(state, at + _D_RED), load(state, at + _D_GREEN), load(state, at + _D_BLUE)
 
 
 @inline
-def _weighted(layer: Layer, item: int, block: int, plane: int, total: Vec) -> Vec:
-    state, weights, _ = layer
-    at, slot = block * BLOCK_STATE + plane, item * PLANE
-    return total + load(weights, slot) * load(state, at) + load(weights, slot + LANES) * load(state, at + LANES)
+def _peel(state: Array, at: int, alpha: Vec, odds: Vec, worth: Vec) -> tuple[Vec, Vec]:
+    """Takes a splat off a block. Returns its weights, and the gradients by ln α."""
+    weight, still_open = pass_through(state, at, alpha)
+    share = weight * worth
+    behind = load(state, at + _BEHIND) - share
+    store(state, at + _BEHIND, behind)
+    return weight, where(still_open & (alpha < _UNCLAMPED), share - behind * odds, 0.0)
 
 
 @inline
-def _sum_entry(
-    layers: tuple[Layer, Layer], batch: Batch, items: tuple[int, int], row: Array, corner: Any, options: Any
-) -> tuple[Vec, Vec]:
-    """An entry's row of gradients, from its items."""
-    full, thinned = layers
+def _peel_entry(state: Array, splat: Splat, blocks: int, kept: Vec, options: tuple[bool, bool, Vec]) -> Vec:
+    """An entry's row of gradients."""
     with_thinned, with_depth, sign = options
-    xx, xy, yy = row[layout.XX], row[layout.XY], row[layout.YY]
-    first = offsets_in_first_block(row, corner)
-    d_red = d_green = d_blue = d_depth = screen_x = screen_y = broadcast(0.0)
-    d_log_opacity = by_x = by_y = by_xx = by_xy = by_yy = broadcast(0.0)
-    for item in range(items[0], items[1]):
-        block = np.int64(batch.blocks[np.uint64(item)])
-        dx, dy = offsets_in_block(first, block)
-        upper, lower = load(full[2], item * PLANE), load(full[2], item * PLANE + LANES)
-        slope_x, slope_y = xx * dx + xy * dy, xy * dx + yy * dy
-        screen_x += with_sign_of(upper * slope_x, sign) + with_sign_of(lower * (slope_x - 2.0 * broadcast(xy)), sign)
-        screen_y += with_sign_of(upper * slope_y, sign) + with_sign_of(lower * (slope_y - 2.0 * broadcast(yy)), sign)
-        d_red, d_green = _weighted(full, item, block, _D_RED, d_red), _weighted(full, item, block, _D_GREEN, d_green)
-        d_blue = _weighted(full, item, block, _D_BLUE, d_blue)
+    d_depth = screen_x = screen_y = d_log_opacity = by_x = by_y = by_xx = by_xy = by_yy = broadcast(0.0)
+    d_colour = (d_depth, d_depth, d_depth)
+    while blocks != 0:
+        block, blocks = next_block(blocks)
+        at, offset = block * LANES, offsets(splat, block)
+        (dx, dy, slope_x, slope_y), alpha = offset, alpha_at(splat, offset)
+        odds, d_pixels = alpha / (1.0 - alpha), _d_colour(state, at)
+        worth = dot(d_pixels, splat.colour)
+        if with_depth:
+            worth += load(state, at + _D_DEPTH) * splat.depth
+        weight, d_log = _peel(state, at, alpha, odds, worth)
+        d_colour = plus(d_colour, times(weight, d_pixels))
+        if with_depth:
+            d_depth += weight * load(state, at + _D_DEPTH)
+        screen_x += with_sign_of(d_log * slope_x, sign)
+        screen_y += with_sign_of(d_log * slope_y, sign)
         if with_thinned:
-            upper, lower = upper + load(thinned[2], item * PLANE), lower + load(thinned[2], item * PLANE + LANES)
-            d_red = _weighted(thinned, item, block, _D_RED, d_red)
-            d_green = _weighted(thinned, item, block, _D_GREEN, d_green)
-            d_blue = _weighted(thinned, item, block, _D_BLUE, d_blue)
-        both, lower_dy = upper + lower, dy - 2.0
-        along_x, upper_along_y, lower_along_y = both * dx, upper * dy, lower * lower_dy
-        along_y = upper_along_y + lower_along_y
-        d_log_opacity += both
+            d_pixels = _d_colour(state, at + _THINNED)
+            weight, d_thinned = _peel(state, at + _THINNED, alpha * kept, odds, dot(d_pixels, splat.colour))
+            d_colour, d_log = plus(d_colour, times(weight, d_pixels)), d_log + d_thinned * kept
+        along_x, along_y = d_log * dx, d_log * dy
+        d_log_opacity += d_log
         by_x += along_x
         by_y += along_y
         by_xx += along_x * dx
-        by_xy += along_y * dx
-        by_yy += upper_along_y * dy + lower_along_y * lower_dy
-    for item in range(items[0], items[1] if with_depth else 0):
-        d_depth = _weighted(full, item, np.int64(batch.blocks[item]), _D_DEPTH, d_depth)
+        by_xy += along_x * dy
+        by_yy += along_y * dy
 
-    d_x, d_y = 2 * LN_2 * (xx * by_x + xy * by_y), 2 * LN_2 * (xy * by_x + yy * by_y)
-    return (
-        sums(d_x, d_y, LN_2 * by_xx, 2 * LN_2 * by_xy, LN_2 * by_yy, LN_2 * d_log_opacity, d_red, d_green),
-        sums(d_blue, d_depth, 2 * LN_2 * screen_x, 2 * LN_2 * screen_y),
-    )
+    d_x, d_y = splat.xx * by_x + splat.xy * by_y, splat.xy * by_x + splat.yy * by_y
+    red, green, blue = d_colour
+    totals = sums((d_x, d_y, by_xx, by_xy, by_yy, d_log_opacity, red, green, blue, d_depth, screen_x, screen_y))
+    return totals * load(_FACTORS, 0)
 
 
 @worker
@@ -121,47 +115,37 @@ def _backward_tiles(
     coverage: tuple[Array, Array],
     depth: tuple[Array, Array],
     thinned_colours: tuple[Array, Array],
-    d_entries: Array,
+    d_slots: Array,
+    is_written: Array,
 ) -> None:
     """Each pair is an output of the forward pass and its gradient, or is empty."""
-    batch = new_batch()
-    # The full image is peeled last, so its weights can take the place of the alphas.
-    full = (scratch(STATE, np.float32), batch.alphas, scratch(ITEM_FLOATS, np.float32))
-    thinned = (scratch(STATE, np.float32), scratch(ITEM_FLOATS, np.float32), scratch(ITEM_FLOATS, np.float32))
-    with_depth, with_thinned, sign = depth[1].size > 0, thinned_colours[1].size > 0, broadcast(1 if absgrad else -1)
+    state, with_depth, with_thinned = scratch(_STATE, np.float32), depth[1].size > 0, thinned_colours[1].size > 0
+    options = (with_thinned, with_depth, broadcast(1 if absgrad else -1))
     while True:
         tile = take(queue)
         if tile >= len(lists.starts) - 1:
             return
-        corner, place = tile_corner(lists, tile), lists.starts[tile]
-        for vector in range(TILE_VECTORS):
-            x, y, at = place_vector(vector, corner)
+        corner, stop = tile_corner(lists, tile), lists.starts[tile + 1]
+        for block in range(BLOCKS):
+            (x, y), at = block_corner(corner, block), block * LANES
             other_shares = broadcast(0.0)
             if with_thinned:
-                _start_pixels(thinned[0], at, thinned_colours, x, y, other_shares)
+                _start_pixels(state, at + _THINNED, thinned_colours, x, y, other_shares)
             if coverage[1].size:
                 other_shares = (read_pixels(coverage[0], 0, x, y) - 1.0) * read_pixels(coverage[1], 0, x, y)
             if with_depth:
-                store(full[0], at + _D_DEPTH, read_pixels(depth[1], 0, x, y))
-                other_shares += read_pixels(depth[0], 0, x, y) * load(full[0], at + _D_DEPTH)
-            _start_pixels(full[0], at, colours, x, y, other_shares)
+                store(state, at + _D_DEPTH, read_pixels(depth[1], 0, x, y))
+                other_shares += read_pixels(depth[0], 0, x, y) * load(state, at + _D_DEPTH)
+            _start_pixels(state, at, colours, x, y, other_shares)
 
-        while place < lists.starts[tile + 1]:
-            place, items, kept_items, entries = fill(
-                batch, rows, lists, tile, corner, place, keep, blended, (-1, -1), blended
-            )
-            for number in range(kept_items if with_thinned else 0):
-                _peel(thinned, batch, np.int64(batch.kept_items[number]), rows, False)
-            for item in range(items):
-                _peel(full, batch, item, rows, with_depth)
-            first = 0
-            for number in range(entries):
-                splat, last = batch.splats[first], int(np.int64(batch.ends[number]))
-                options = (with_thinned and keep[splat], with_depth, sign)
-                low, high = _sum_entry((full, thinned), batch, (first, last), rows[splat], corner, options)
-                store(d_entries, np.int64(batch.entries[number]) * ROW, low)
-                store(d_entries, np.int64(batch.entries[number]) * ROW + LANES, high)
-                first = last
+        pixels = first_pixels(corner)
+        for entry in range(lists.starts[tile], stop):
+            fetch_ahead(rows, lists, entry, stop)
+            blocks, number = blended[np.uint64(entry)], lists.splats[np.uint64(entry)]
+            if blocks != 0:
+                kept, slot = broadcast(with_thinned and keep[number]), lists.keys[np.uint64(entry)] & 0xFFFFFFFF
+                store(d_slots, slot * ROW, _peel_entry(state, read_splat(rows[number], pixels), blocks, kept, options))
+                is_written[np.uint64(slot)] = True
 
 
 @kernel

@@ -1,38 +1,36 @@
-"""The projection of eight Gaussians at a time, shared by the forward and backward kernels."""
+"""The projection of sixteen Gaussians at a time, shared by the forward and backward kernels."""
 
 from typing import Any, NamedTuple
 
 from splatbase.kernels.maths import Vec3, apply, clamp, cross, dot, exp, plus, product, times
-from splatbase.kernels.memory import load, store
+from splatbase.kernels.memory import load, load_columns, store, store_columns
 from splatbase.kernels.threads import inline
-from splatbase.kernels.vector import LANES, Vec, at_least, broadcast, sqrt
+from splatbase.kernels.vector import LANES, Mask, Vec, at_least, broadcast, sqrt
 from splatbase.render.cpu.layout import Array
-from splatbase.render.types import BLUR
+from splatbase.render.types import BLUR, FAR_PLANE
 
 # Gaussians per item of work.
 CHUNK = 512
 # The camera is an array: the top three rows of `world_to_camera`, then these.
 ORIGIN, FX, FY, CX, CY, WIDTH, HEIGHT, NEAR = 12, 15, 16, 17, 18, 19, 20, 21
-# Where each parameter starts in a batch, which holds one vector per component.
-MEAN, SCALE, QUAT, OPACITY, SHAPE_COMPONENTS = 0, 3, 6, 10, 11
 
 
 @inline
-def gather(table: Array, columns: int, ids: Array, start: int, batch: Array, first: int) -> None:
-    """Turns the first columns of the rows `ids[start : start + 8]` into vectors of `batch`, from number `first` on."""
-    for lane in range(LANES):
-        row = ids[start + lane]
-        for column in range(columns):
-            batch[(first + column) * LANES + lane] = table[row, column]
+def gather(table: Array, columns: int, ids: Array, start: int, batch: Array) -> None:
+    """Turns the first columns, at least four, of the rows `ids[start : start + 16]` into vectors of `batch`."""
+    for step in range(0, columns, 4):
+        column = min(step, columns - 4)
+        a, b, c, d = load_columns(table, ids, start, column, 4)
+        put3(batch, column, (a, b, c))
+        put(batch, column + 3, d)
 
 
 @inline
-def scatter(table: Array, columns: int, ids: Array, start: int, batch: Array, first: int) -> None:
+def scatter(table: Array, columns: int, ids: Array, start: int, batch: Array) -> None:
     """The reverse of `gather`."""
-    for lane in range(LANES):
-        row = ids[start + lane]
-        for column in range(columns):
-            table[row, column] = batch[(first + column) * LANES + lane]
+    for step in range(0, columns, 4):
+        column = min(step, columns - 4)
+        store_columns(table, ids, start, column, (*get3(batch, column), get(batch, column + 3)))
 
 
 @inline
@@ -83,6 +81,7 @@ def view_direction(mean: Vec3, camera: Array) -> tuple[Vec3, Vec]:
 
 
 class Footprint(NamedTuple):
+    mean: Vec3
     depth: Vec
     slope_x: Vec  # x / z in the camera's frame
     slope_y: Vec
@@ -107,27 +106,37 @@ class Footprint(NamedTuple):
 @inline
 def _clamp_to_view(slope: Vec, focal: float, centre: float, size: float) -> Vec:
     margin = 0.15 * size
-    return clamp(slope, broadcast(-(centre + margin) / focal), broadcast((size - centre + margin) / focal))
+    return clamp(slope, -(centre + margin) / focal, (size - centre + margin) / focal)
 
 
 @inline
-def footprint(shape: Any, ids: Array, start: int, camera: Array, batch: Array) -> Footprint:
-    """Projects eight Gaussians of `shape` (means, scales, quats, opacities), leaving their parameters in `batch`."""
-    gather(shape[0], 3, ids, start, batch, MEAN)
-    gather(shape[1], 3, ids, start, batch, SCALE)
-    gather(shape[2], 4, ids, start, batch, QUAT)
-    gather(shape[3], 1, ids, start, batch, OPACITY)
-
+def centre_of(mean: Vec3, camera: Array) -> tuple[Vec, Vec, Vec, Vec, Vec, Vec3, Vec3]:
+    """A footprint's fields that depend on the mean alone."""
     rotation = camera_rotation(camera)
-    along_x, along_y, depth = plus(apply(rotation, get3(batch, MEAN)), _camera3(camera, 3, 4))
+    along_x, along_y, depth = plus(apply(rotation, mean), _camera3(camera, 3, 4))
     nearness = 1.0 / depth
     slope_x, slope_y = along_x * nearness, along_y * nearness
     clamped_x = _clamp_to_view(slope_x, camera[FX], camera[CX], camera[WIDTH])
     clamped_y = _clamp_to_view(slope_y, camera[FY], camera[CY], camera[HEIGHT])
     to_x = times(camera[FX] * nearness, plus(rotation[0], times(-clamped_x, rotation[2])))
     to_y = times(camera[FY] * nearness, plus(rotation[1], times(-clamped_y, rotation[2])))
+    return depth, slope_x, slope_y, clamped_x, clamped_y, to_x, to_y
 
-    w, imaginary = get(batch, QUAT), get3(batch, QUAT + 1)
+
+@inline
+def is_in_view(depth: Vec, x: Vec, y: Vec, radius: Vec, camera: Array) -> Mask:
+    """Each comparison is false for NaN, so that whatever is broken is culled."""
+    on_screen = (x + radius > 0.0) & (x - radius < camera[WIDTH]) & (y + radius > 0.0) & (y - radius < camera[HEIGHT])
+    return (depth > camera[NEAR]) & (depth < FAR_PLANE) & on_screen
+
+
+@inline
+def footprint(shape: Any, ids: Array, start: int, camera: Array) -> Footprint:
+    """Projects sixteen Gaussians of `shape`: means, scales, quats and opacities."""
+    mean, log_scales = load_columns(shape[0], ids, start, 0, 3), load_columns(shape[1], ids, start, 0, 3)
+    quat, (logit,) = load_columns(shape[2], ids, start, 0, 4), load_columns(shape[3], ids, start, 0, 1)
+    depth, slope_x, slope_y, clamped_x, clamped_y, to_x, to_y = centre_of(mean, camera)
+    w, imaginary = quat[0], quat[1:]
     inverse_length = 1.0 / at_least(sqrt(w * w + dot(imaginary, imaginary)), 1e-12)
     w = w * inverse_length
     x, y, z = times(inverse_length, imaginary)
@@ -136,13 +145,14 @@ def footprint(shape: Any, ids: Array, start: int, camera: Array, batch: Array) -
         (2.0 * (x * y - w * z), 1.0 - 2.0 * (x * x + z * z), 2.0 * (y * z + w * x)),
         (2.0 * (x * z + w * y), 2.0 * (y * z - w * x), 1.0 - 2.0 * (x * x + y * y)),
     )
-    scales = exp(get(batch, SCALE)), exp(get(batch, SCALE + 1)), exp(get(batch, SCALE + 2))
+    scales = exp(log_scales[0]), exp(log_scales[1]), exp(log_scales[2])
     spread_x, spread_y = product(scales, apply(axes, to_x)), product(scales, apply(axes, to_y))
     xx, yy = dot(spread_x, spread_x), dot(spread_y, spread_y)
     # As a sum of squares, the determinant of a long, thin splat does not cancel to noise.
     normal = cross(spread_x, spread_y)
     sharp_determinant = dot(normal, normal)
     return Footprint(
+        mean,
         depth,
         slope_x,
         slope_y,
@@ -161,5 +171,5 @@ def footprint(shape: Any, ids: Array, start: int, camera: Array, batch: Array) -
         yy + BLUR,
         sharp_determinant,
         sharp_determinant + BLUR * (xx + yy + BLUR),
-        1.0 / (1.0 + exp(-get(batch, OPACITY))),
+        1.0 / (1.0 + exp(-logit)),
     )

@@ -18,11 +18,11 @@ DETERMINANT, APEX, LEFT, TOP, RIGHT, BOTTOM = range(10, 16)
 # A row of gradients has the densification statistic in their place.
 SCREEN_X = 10
 
-# A block of 4×4 pixels is two vectors. A tile has 8×8 blocks, so that a 64-bit mask says which of them a splat touches.
+# A block of 4×4 pixels is one vector. A tile has 8×8 blocks, so that a 64-bit mask says which of them a splat touches.
 BLOCK = 4
 TILE_BLOCKS = 8
 TILE = BLOCK * TILE_BLOCKS
-TILE_VECTORS = 2 * TILE_BLOCKS**2
+BLOCKS = TILE_BLOCKS**2
 
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from splatbase.kernels.maths import clamp, log2, plus, times
-from splatbase.kernels.memory import scratch
+from splatbase.kernels.maths import Vec3, clamp, log2, plus, times
+from splatbase.kernels.memory import load_columns, scratch
 from splatbase.kernels.threads import inline, kernel, on_all_threads, take, worker
 from splatbase.kernels.vector import LANES, Vec, at_least, at_most, broadcast, ceil, floor, sqrt, where
 from splatbase.render.cpu import layout
@@ -16,21 +16,22 @@ from splatbase.render.cpu.geometry import (
     FX,
     FY,
     HEIGHT,
-    NEAR,
     WIDTH,
     Footprint,
     footprint,
     gather,
     get,
     get3,
+    is_in_view,
     pad_to_vectors,
     put,
+    put3,
     scatter,
     view_direction,
 )
 from splatbase.render.cpu.harmonics import BANDS, C0, write_basis
-from splatbase.render.cpu.layout import BLOCK, CONIC_TO_ROW, REACH, ROW, Array
-from splatbase.render.types import FAR_PLANE, GSPLAT_TILE
+from splatbase.render.cpu.layout import BLOCK, CONIC_TO_ROW, REACH, ROW, TILE_BLOCKS, Array
+from splatbase.render.types import GSPLAT_TILE
 
 BATCH_FLOATS = 3 * BANDS * LANES
 
@@ -46,16 +47,18 @@ def _blocks_covered(centre: Vec, extent: Vec, radius: Vec, size: float) -> tuple
 
 
 @inline
-def _write_shape(splat: Footprint, opacity: Vec, camera: Array, batch: Array) -> Vec:
-    """Fills in a batch of rows but for their colour. Returns the radii."""
+def _tiles_between(first_block: Vec, stop: Vec) -> Vec:
+    return ceil(stop * (1 / TILE_BLOCKS)) - floor(first_block * (1 / TILE_BLOCKS))
+
+
+@inline
+def _write_shape(splat: Footprint, opacity: Vec, camera: Array, batch: Array) -> tuple[Vec, Vec]:
+    """Fills in a batch of rows but for their colour. Returns the radii, and the number of tiles in each box."""
     x, y = camera[FX] * splat.slope_x + camera[CX], camera[FY] * splat.slope_y + camera[CY]
     skew = 0.5 * (splat.xx - splat.yy)
     largest_variance = 0.5 * (splat.xx + splat.yy) + sqrt(at_least(skew * skew + splat.xy * splat.xy, 0.01))
     radius = at_most(ceil(3.0 * sqrt(largest_variance)), 1e9)
-    # Each comparison is false for NaN, so that whatever is broken is culled.
-    in_range = (splat.depth > camera[NEAR]) & (splat.depth < FAR_PLANE) & (splat.determinant < 1e37)
-    on_screen = (x + radius > 0.0) & (x - radius < camera[WIDTH]) & (y + radius > 0.0) & (y - radius < camera[HEIGHT])
-    visible = in_range & on_screen
+    visible = is_in_view(splat.depth, x, y, radius, camera) & (splat.determinant < 1e37)
 
     log_opacity = at_most(log2(opacity), 16.0)
     reach = (log_opacity + REACH) * (-1 / CONIC_TO_ROW)  # in squared standard deviations
@@ -74,29 +77,23 @@ def _write_shape(splat: Footprint, opacity: Vec, camera: Array, batch: Array) ->
     put(batch, layout.DEPTH, splat.depth)
     put(batch, layout.DETERMINANT, CONIC_TO_ROW * to_row)
     put(batch, layout.APEX, extent_x * splat.xy / splat.xx)
-    put(batch, layout.LEFT, left)
-    put(batch, layout.TOP, top)
-    put(batch, layout.RIGHT, where(drawn, right, 0.0))
+    left, right = where(drawn, left, 0.0), where(drawn, right, 0.0)
+    top, bottom = where(drawn, top, 0.0), where(drawn, bottom, 0.0)
+    put3(batch, layout.LEFT, (left, top, right))
     put(batch, layout.BOTTOM, bottom)
-    return where(visible, radius, 0.0)
+    return where(visible, radius, 0.0), _tiles_between(left, right) * _tiles_between(top, bottom)
 
 
 @inline
-def _colour(means: Array, colours: Any, bands: int, ids: Array, start: int, camera: Array, rows: Array) -> None:
+def _colour(mean: Vec3, colours: Any, bands: int, ids: Array, start: int, camera: Array) -> Vec3:
     batch, basis = scratch(BATCH_FLOATS, np.float32), scratch(BATCH_FLOATS, np.float32)
-    gather(colours[0], 3, ids, start, batch, 0)
-    colour = times(broadcast(C0), get3(batch, 0))
+    colour = times(broadcast(C0), load_columns(colours[0], ids, start, 0, 3))
     if bands > 0:
-        gather(means, 3, ids, start, batch, 0)
-        write_basis(view_direction(get3(batch, 0), camera)[0], basis)
-        gather(colours[1], 3 * bands, ids, start, batch, 0)
+        write_basis(view_direction(mean, camera)[0], basis)
+        gather(colours[1], 3 * bands, ids, start, batch)
         for band in range(bands):
             colour = plus(colour, times(get(basis, band), get3(batch, 3 * band)))
-    for channel in range(3):
-        put(batch, channel, clamp(colour[channel] + 0.5, broadcast(0.0), broadcast(1e30)))
-    for lane in range(LANES):
-        for channel in range(3):
-            rows[ids[start + lane], layout.RED + channel] = batch[channel * LANES + lane]
+    return clamp(colour[0] + 0.5, 0.0, 1e30), clamp(colour[1] + 0.5, 0.0, 1e30), clamp(colour[2] + 0.5, 0.0, 1e30)
 
 
 @worker
@@ -108,38 +105,36 @@ def _project_chunks(
     bands: int,
     antialiased: bool,
     camera: Array,
+    candidates: Array,
     rows: Array,
     radii: Array,
+    tiles_each: Array,
 ) -> None:
-    ids, batch = scratch(CHUNK, np.uint32), scratch(BATCH_FLOATS, np.float32)
+    """`rows` and `tiles_each` have a place for each candidate, and `radii` one for each Gaussian."""
+    ids, places, batch = scratch(CHUNK, np.uint32), scratch(CHUNK, np.uint32), scratch(BATCH_FLOATS, np.float32)
     while True:
         first = take(queue) * CHUNK
-        if first >= (len(rows)):
+        if first >= len(rows):
             return
         count = min(CHUNK, len(rows) - first)
         for number in range(count):
-            ids[number] = first + number
+            ids[number], places[number] = candidates[first + number], first + number
         pad_to_vectors(ids, count)
+        pad_to_vectors(places, count)
         for start in range(0, count, LANES):
-            splat = footprint(shape, ids, start, camera, batch)
+            splat = footprint(shape, ids, start, camera)
             opacity = splat.opacity
             if antialiased:
                 opacity = opacity * sqrt(splat.sharp_determinant / splat.determinant)
             if len(opacity_factor):
-                gather(opacity_factor, 1, ids, start, batch, 0)
-                opacity = opacity * get(batch, 0)
-            put(batch, ROW, _write_shape(splat, opacity, camera, batch))
-            scatter(rows, ROW, ids, start, batch, 0)
+                opacity = opacity * load_columns(opacity_factor, ids, start, 0, 1)[0]
+            radius, tiles = _write_shape(splat, opacity, camera, batch)
+            put3(batch, layout.RED, _colour(splat.mean, colours, bands, ids, start, camera))
+            scatter(rows, ROW, places, start, batch)
+            put(batch, 0, radius)
+            put(batch, 1, tiles)
             for lane in range(LANES):
-                radii[ids[start + lane]] = batch[ROW * LANES + lane]
-
-        drawn = 0
-        for number in range(first, first + count):
-            ids[drawn] = number
-            drawn += rows[number, layout.RIGHT] > 0
-        pad_to_vectors(ids, drawn)
-        for start in range(0, drawn, LANES):
-            _colour(shape[0], colours, bands, ids, start, camera, rows)
+                radii[ids[start + lane]], tiles_each[places[start + lane]] = batch[lane], batch[LANES + lane]
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from splatbase.kernels.maths import LOG2_E, Vec3, apply_transposed, cross, dot, plus, product, times
-from splatbase.kernels.memory import load, scratch, store
+from splatbase.kernels.memory import clear, load, load_columns, scratch, store, store_columns
 from splatbase.kernels.threads import inline, kernel, on_all_threads, take, worker
 from splatbase.kernels.vector import LANES, Mask, Vec, at_least, broadcast, lane_numbers, mask_bits, sums, where
 from splatbase.render.cpu import layout
@@ -13,10 +13,6 @@ from splatbase.render.cpu.geometry import (
     CHUNK,
     FX,
     FY,
-    MEAN,
-    OPACITY,
-    QUAT,
-    SCALE,
     Footprint,
     camera_rotation,
     footprint,
@@ -38,28 +34,26 @@ from splatbase.render.cpu.project import BATCH_FLOATS
 
 @inline
 def _colour_backward(
-    mean: Vec3, d_row: Array, rows: Array, rest: Array, bands: int, ids: Array, start: int, camera: Array, out: Any
+    mean: Vec3, d_row: Array, colour: Vec3, rest: Array, bands: int, ids: Array, start: int, camera: Array, out: Any
 ) -> Vec3:
     """Writes the coefficients' gradients to `out`. Returns the mean's, through the direction of view."""
     batch, basis = scratch(BATCH_FLOATS, np.float32), scratch(BATCH_FLOATS, np.float32)
-    gather(rows, layout.BLUE + 1, ids, start, batch, 0)
-    for channel in range(layout.RED, layout.BLUE + 1):
-        put(d_row, channel, where(get(batch, channel) > 0.0, get(d_row, channel), 0.0))
-    d_colour = get3(d_row, layout.RED)
-    put3(batch, 0, times(broadcast(C0), d_colour))
-    scatter(out[0], 3, ids, start, batch, 0)
+    red, green, blue = get3(d_row, layout.RED)
+    d_colour = where(colour[0] > 0.0, red, 0.0), where(colour[1] > 0.0, green, 0.0), where(colour[2] > 0.0, blue, 0.0)
+    store_columns(out[0], ids, start, 0, times(broadcast(C0), d_colour))
     zero = broadcast(0.0)
     if bands == 0:
         return zero, zero, zero
 
     direction, nearness = view_direction(mean, camera)
     write_basis(direction, basis)
-    gather(rest, 3 * bands, ids, start, batch, 0)
+    gather(rest, 3 * bands, ids, start, batch)
     for band in range(bands):
         d_basis = dot(d_colour, get3(batch, 3 * band))
         put3(batch, 3 * band, times(get(basis, band), d_colour))
         put(basis, band, d_basis)
-    scatter(out[1], 3 * bands, ids, start, batch, 0)
+    if out[1].size:
+        scatter(out[1], 3 * bands, ids, start, batch)
     for band in range(bands, BANDS):
         put(basis, band, zero)
     d_direction = basis_gradient(direction, basis)
@@ -95,7 +89,7 @@ def _spread_backward(splat: Footprint, d_row: Array, antialiased: bool) -> tuple
 def _add_lanes(total: Array, at: int, real: Mask, three: Vec3, fourth: Vec) -> None:
     """Adds the sums over the `real` lanes to four floats of `total`."""
     a, b, c = where(real, three[0], 0.0), where(real, three[1], 0.0), where(real, three[2], 0.0)
-    store(total, at, load(total, at) + sums(a, b, c, where(real, fourth, 0.0)))
+    store(total, at, load(total, at) + sums((a, b, c, where(real, fourth, 0.0))))
 
 
 @inline
@@ -106,10 +100,9 @@ def _shape_backward(
     antialiased: bool,
     camera: Array,
     real: Mask,
-    batch: Array,
     d_camera: Array,
-) -> None:
-    """Replaces the parameters in `batch` by their gradients, and adds to `d_camera` unless that is empty."""
+) -> tuple[Vec3, Vec3, Any, Vec]:
+    """The gradients of the means, scales, quats and opacities. Adds to `d_camera` unless that is empty."""
     d_spread_x, d_spread_y = _spread_backward(splat, d_row, antialiased)
     d_to_x = apply_transposed(splat.axes, product(splat.scales, d_spread_x))
     d_to_y = apply_transposed(splat.axes, product(splat.scales, d_spread_y))
@@ -127,7 +120,7 @@ def _shape_backward(
     d_position = (d_slope_x * nearness, d_slope_y * nearness, get(d_row, layout.DEPTH) - d_zoom * nearness)
 
     if len(d_camera):
-        mean = get3(batch, MEAN)
+        mean = splat.mean
         d_rotation = (d_row_x, d_row_y, plus(times(-splat.clamped_x, d_row_x), times(-splat.clamped_y, d_row_y)))
         for axis in range(3):
             _add_lanes(
@@ -135,21 +128,18 @@ def _shape_backward(
             )
         _add_lanes(d_camera, 12, real, times(broadcast(-1.0), d_offset), broadcast(0.0))
 
-    put3(batch, MEAN, plus(apply_transposed(rotation, d_position), d_offset))
-    put3(batch, SCALE, plus(product(d_spread_x, splat.spread_x), product(d_spread_y, splat.spread_y)))
+    d_mean = plus(apply_transposed(rotation, d_position), d_offset)
+    d_scales = plus(product(d_spread_x, splat.spread_x), product(d_spread_y, splat.spread_y))
     # The gradient by a small turn is a torque, and a turn moves the quaternion by half of itself times the quaternion.
     torque = times(2.0 * splat.inverse_quat_length, plus(cross(d_to_x, splat.to_x), cross(d_to_y, splat.to_y)))
     w, imaginary = splat.quat
-    put(batch, QUAT, -dot(torque, imaginary))
-    put3(batch, QUAT + 1, plus(times(w, torque), cross(torque, imaginary)))
-    put(batch, OPACITY, LOG2_E * get(d_row, layout.LOG_OPACITY) * (1.0 - splat.opacity))
+    d_quat = (-dot(torque, imaginary), *plus(times(w, torque), cross(torque, imaginary)))
+    return d_mean, d_scales, d_quat, LOG2_E * get(d_row, layout.LOG_OPACITY) * (1.0 - splat.opacity)
 
 
 @inline
-def _clear_rows(table: Array, first: int, count: int) -> None:
-    part = table[first : first + count]
-    for at in range(part.size):
-        part.flat[at] = 0
+def _clear_rows(table: Array, first: int, stop: int) -> None:
+    clear(table, min(first, len(table)) * table.shape[1], min(stop, len(table)) * table.shape[1])
 
 
 @worker
@@ -160,37 +150,41 @@ def _backward_chunks(
     bands: int,
     antialiased: bool,
     camera: Array,
+    candidates: Array,
     rows: Array,
     d_rows: Array,
     d_shape: Any,
     d_colours: Any,
     d_camera_by_chunk: Array,
 ) -> None:
-    ids = scratch(CHUNK, np.uint32)
-    batch, d_row = scratch(BATCH_FLOATS, np.float32), scratch(BATCH_FLOATS, np.float32)
+    ids, places, d_row = scratch(CHUNK, np.uint32), scratch(CHUNK, np.uint32), scratch(BATCH_FLOATS, np.float32)
     while True:
-        first = take(queue) * CHUNK
-        if first >= (len(rows)):
+        chunk = take(queue)
+        if chunk >= len(d_camera_by_chunk):
             return
-        count = min(CHUNK, len(rows) - first)
+        first, stop = chunk * CHUNK, min((chunk + 1) * CHUNK, len(rows))
+        low, high = (
+            np.int64(candidates[first]) if chunk else 0,
+            np.int64(candidates[stop]) if stop < len(rows) else len(rest),
+        )
         for table in d_shape + d_colours:
-            _clear_rows(table, first, count)
+            _clear_rows(table, low, high)
         touched = 0
-        for number in range(first, first + count):
-            ids[touched] = number
-            at = number * ROW
-            touched += (mask_bits(load(d_rows, at) != 0.0) | mask_bits(load(d_rows, at + 2) != 0.0)) != 0
+        for place in range(first, stop):
+            ids[touched], places[touched] = candidates[place], place
+            touched += mask_bits(load(d_rows, place * ROW) != 0.0) != 0
         pad_to_vectors(ids, touched)
+        pad_to_vectors(places, touched)
         for start in range(0, touched, LANES):
-            splat = footprint(shape, ids, start, camera, batch)
-            gather(d_rows, layout.DEPTH + 1, ids, start, d_row, 0)
-            d_offset = _colour_backward(get3(batch, MEAN), d_row, rows, rest, bands, ids, start, camera, d_colours)
+            splat, colour = footprint(shape, ids, start, camera), load_columns(rows, places, start, layout.RED, 3)
+            gather(d_rows, layout.DEPTH + 1, places, start, d_row)
+            d_offset = _colour_backward(splat.mean, d_row, colour, rest, bands, ids, start, camera, d_colours)
             real = lane_numbers(start) < touched
-            _shape_backward(splat, d_row, d_offset, antialiased, camera, real, batch, d_camera_by_chunk[first // CHUNK])
-            scatter(d_shape[0], 3, ids, start, batch, MEAN)
-            scatter(d_shape[1], 3, ids, start, batch, SCALE)
-            scatter(d_shape[2], 4, ids, start, batch, QUAT)
-            scatter(d_shape[3], 1, ids, start, batch, OPACITY)
+            found = _shape_backward(splat, d_row, d_offset, antialiased, camera, real, d_camera_by_chunk[chunk])
+            store_columns(d_shape[0], ids, start, 0, found[0])
+            store_columns(d_shape[1], ids, start, 0, found[1])
+            store_columns(d_shape[2], ids, start, 0, found[2])
+            store_columns(d_shape[3], ids, start, 0, (found[3],))
 
 
 @kernel

@@ -5,19 +5,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from splatbase.kernels.memory import load, store
 from splatbase.kernels.threads import inline, kernel, on_all_threads, run, take, thread_count, worker
-from splatbase.kernels.vector import LANES, absolute, broadcast, lane, lane_numbers, sums, where
-from splatbase.loss.ssim import C1, C2, WINDOW, window_weights
+from splatbase.kernels.vector import LANES, Vec, absolute, broadcast, lane, lane_numbers, sums, where
+from splatbase.loss.ssim import C1, C2, WINDOW, Shares, shares_of_each, window_weights
 
 Array = np.ndarray[Any, Any]
 
 _WEIGHTS = tuple(window_weights(torch.device("cpu"), torch.float32).numpy())
 _HALO = WINDOW - 1
-# A band's buffer has these rows: four blurred moments, three derivatives, and three for each row of a window.
-_DERIVATIVES, _RING, _BUFFER_ROWS = 4, 7, 7 + 3 * WINDOW
+# A band's buffer has these rows: four blurred moments, up to four derivatives, and those for each row of a window.
+_DERIVATIVES, _RING, _BUFFER_ROWS = 4, 8, 8 + 4 * WINDOW
 
 
 @inline
@@ -54,7 +53,7 @@ def _blur_across(buffer: Array, source: int, target: int, count: int) -> None:
 
 @inline
 def _ssim_row(windows: int, buffer: Array) -> float:
-    """Sums a row of windows' SSIM, and leaves its derivatives by three of the means, with zeros on both sides."""
+    """Sums a row of windows' SSIM, and leaves its derivatives by the four means, with zeros on both sides."""
     stride = buffer.shape[1]
     for moment in range(4):
         _blur_across(buffer, moment * stride, moment * stride, windows)
@@ -69,33 +68,44 @@ def _ssim_row(windows: int, buffer: Array) -> float:
         ssim = light * structure * inverse
         total += ssim
         at = _DERIVATIVES * stride + _HALO + column
-        store(buffer, at, inverse * (mean_y * (structure - light) + mean_x * ssim * (light_norm - structure_norm)))
+        by_other, by_own = inverse * (structure - light), inverse * ssim * (light_norm - structure_norm)
+        store(buffer, at, mean_y * by_other + mean_x * by_own)
         store(buffer, at + stride, -ssim * light_norm * inverse)
         store(buffer, at + 2 * stride, light * inverse)
-    return lane(sums(total), 0)
+        store(buffer, at + 3 * stride, mean_x * by_other + mean_y * by_own)
+    return lane(sums((total,)), 0)
 
 
 @inline
-def _gradient_row(x: Array, y: Array, row: int, buffer: Array, weights: Array, gradient: Array) -> float:
-    """Writes a row of the gradient, unless that is empty, from the ring of derivatives. Returns the row's L1 sum."""
-    width, stride = x.shape[1], buffer.shape[1]
+def _blur_ring(buffer: Array, part: int, column: int) -> Vec:
+    total = broadcast(0.0)
+    for slot in range(WINDOW):
+        total += load(buffer, (_RING + 4 * slot + part) * buffer.shape[1] + column) * buffer[0, slot]
+    return total
+
+
+@inline
+def _gradient_row(x: Array, y: Array, row: int, buffer: Array, weights: Array, d_x: Array, d_y: Array) -> float:
+    """Writes a row of each gradient that is not empty, from the ring. Returns the row's share of L1 and L2."""
+    width, (by_l1, by_ssim, by_l2) = x.shape[1], (weights[0], weights[1], weights[2])
     total = broadcast(0.0)
     for step in range(0, width, LANES):
         column = min(step, width - LANES)
-        a, b = load(x, row * width + column), load(y, row * width + column)
-        total += where(lane_numbers(column + 1) > step, absolute(a - b), 0.0)
-        if gradient.size:
-            by_mean = by_squares = by_products = broadcast(0.0)
-            for slot in range(WINDOW):
-                at, weight = (_RING + 3 * slot) * stride + column, buffer[0, slot]
-                by_mean += load(buffer, at) * weight
-                by_squares += load(buffer, at + stride) * weight
-                by_products += load(buffer, at + 2 * stride) * weight
-            by_l1 = where(a > b, weights[0], where(a < b, -weights[0], 0.0))
-            store(
-                gradient, row * width + column, by_l1 - 2.0 * (by_mean + by_squares * a + by_products * b) * weights[1]
-            )
-    return lane(sums(total), 0)
+        at = row * width + column
+        a, b = load(x, at), load(y, at)
+        error = a - b
+        total += where(lane_numbers(column + 1) > step, absolute(error) * by_l1 + error * error * by_l2, 0.0)
+        if d_x.size:
+            by_squares, by_products = _blur_ring(buffer, 1, column), _blur_ring(buffer, 2, column)
+            direct = where(a > b, by_l1, where(a < b, -by_l1, 0.0)) + 2.0 * error * by_l2
+            store(d_x, at, direct - 2.0 * (_blur_ring(buffer, 0, column) + by_squares * a + by_products * b) * by_ssim)
+            if d_y.size:
+                store(
+                    d_y,
+                    at,
+                    -direct - 2.0 * (_blur_ring(buffer, 3, column) + by_squares * b + by_products * a) * by_ssim,
+                )
+    return lane(sums((total,)), 0)
 
 
 @worker
@@ -107,6 +117,7 @@ def _sweep_bands(
     bands: int,
     weights: Array,
     gradients: Array,
+    target_gradients: Array,
     totals: Array,
 ) -> None:
     channels, height, width = images.shape
@@ -127,8 +138,8 @@ def _sweep_bands(
                 if row >= first:
                     totals[1, channel, row] = ssim
             if gradient.size:
-                for part in range(3):
-                    source, target = (_DERIVATIVES + part) * stride, (_RING + 3 * (row % WINDOW) + part) * stride
+                for part in range(4 if target_gradients.size else 3):
+                    source, target = (_DERIVATIVES + part) * stride, (_RING + 4 * (row % WINDOW) + part) * stride
                     if has_windows:
                         _blur_across(buffer, source, target, width)
                     for column in range(0, 0 if has_windows else width, LANES):
@@ -136,7 +147,7 @@ def _sweep_bands(
                 for tap in range(WINDOW):  # the moments are used up, so their row can hold each slot's weight
                     buffer[0, (row - tap) % WINDOW] = _WEIGHTS[tap]
             if row >= first:
-                totals[0, channel, row] = _gradient_row(x, y, row, buffer, weights, gradient)
+                totals[0, channel, row] = _gradient_row(x, y, row, buffer, weights, gradient, target_gradients[channel])
 
 
 @kernel
@@ -144,37 +155,16 @@ def _sweep(threads: int, args: Any) -> None:
     on_all_threads(threads, _sweep_bands, args)
 
 
-def _loss_and_gradient(
-    image: Tensor, target: Tensor, shares: tuple[float, float], differentiate: bool
-) -> tuple[float, Tensor]:
+def loss_and_gradients(image: Tensor, target: Tensor, shares: Shares, wanted: int) -> tuple[Tensor, list[Tensor]]:
+    """Of [C, H, W] images at least a vector wide. Gives no gradient, the image's, or the target's too."""
     channels, height, width = image.shape
-    windows = channels * (height - _HALO) * (width - _HALO)
-    weights = np.array(shares) / [image.numel(), windows]
-    gradient = torch.empty(image.shape if differentiate else (channels, 0, 0))
+    weights = np.array(shares_of_each(shares, image.shape))
+    gradients = [torch.empty(image.shape if side < wanted else (channels, 0, 0)) for side in range(2)]
     totals = np.zeros((2, channels, height))
     threads = thread_count()
     # An odd number of cache lines per row keeps a column's rows in different sets of the cache.
-    buffers = torch.zeros(channels * threads, _BUFFER_ROWS, ((width + 2 * WINDOW) // 16 + 1 | 1) * 16).numpy()
+    buffers = torch.zeros(channels * threads, _BUFFER_ROWS, (width // LANES + 3 | 1) * LANES).numpy()
     x, y = (np.ascontiguousarray(side.detach().numpy(), np.float32) for side in (image, target))
-    run(_sweep, buffers, x, y, threads, weights.astype(np.float32), gradient.numpy(), totals)
-    return weights[0] * totals[0].sum() + shares[1] - weights[1] * totals[1].sum(), gradient
-
-
-class FusedLoss(torch.autograd.Function):
-    """Takes [C, H, W] images, and the weights of L1 and of 1 − SSIM."""
-
-    @staticmethod
-    def forward(ctx: Any, image: Tensor, target: Tensor, shares: tuple[float, float]) -> Tensor:
-        loss, d_image = _loss_and_gradient(image, target, shares, ctx.needs_input_grad[0])
-        # The loss is symmetric.
-        d_target = _loss_and_gradient(target, image, shares, True)[1] if ctx.needs_input_grad[1] else None
-        ctx.save_for_backward(d_image if ctx.needs_input_grad[0] else None, d_target)
-        return torch.tensor(loss, dtype=torch.float32)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
-        unscaled = d_loss.item() == 1
-        return *(
-            gradient if gradient is None or unscaled else gradient * d_loss for gradient in ctx.saved_tensors
-        ), None
+    run(_sweep, buffers, x, y, threads, weights.astype(np.float32), *(one.numpy() for one in gradients), totals)
+    loss = totals[0].sum() + shares[1] - weights[1] * totals[1].sum()
+    return torch.tensor(loss, dtype=torch.float32), gradients[:wanted]
