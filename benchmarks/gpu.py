@@ -19,19 +19,19 @@ from splatbase.render import check_device
 from splatbase.render.driver import why_no_gpu
 from splatcli.town import TOWNS, write_town
 
-_FIXED = "--pipeline.model.num-downscales 0 --pipeline.model.stop-split-at 0 --pipeline.model.sh-degree 3"
-_FIXED += " --pipeline.model.sh-degree-interval 1 --pipeline.model.random-init True --pipeline.model.num-random 100000"
-_FIXED += " --pipeline.model.random-scale 2"
+EQUAL_WORK = "--pipeline.model.num-downscales 0 --pipeline.model.stop-split-at 0 --pipeline.model.sh-degree 3"
+EQUAL_WORK += " --pipeline.model.sh-degree-interval 1 --pipeline.model.random-init True --pipeline.model.random-scale 2"
+_FIXED = EQUAL_WORK + " --pipeline.model.num-random 100000"
 # The stock parser's split, so that all are scored on the same photos.
 _SPLIT = ["nerfstudio-data", "--eval-mode", "interval", "--load-3D-points", "True"]
 
 
-def _trainer(method: str, town: Path, flags: str) -> Any:
+def trainer_on(method: str, town: Path, flags: str) -> Any:
     words = ["--data", town, "--output-dir", tempfile.mkdtemp(dir=town.parent), "--vis", "tensorboard", *flags.split()]
     return ready_trainer(method, [*words, *_SPLIT])
 
 
-def _timed_steps(trainer: Any, steps: range) -> float:
+def timed_steps(trainer: Any, steps: range) -> float:
     """Seconds for steps with their densification, driven the same way for every method."""
     trainer.pipeline.train()
     torch.cuda.synchronize()
@@ -59,12 +59,12 @@ def _curve(trainer: Any) -> list[tuple[float, float]]:
     """Seconds and held-out PSNR after each tenth of a default run."""
     total, seconds, curve = trainer.config.max_num_iterations, 0.0, []
     for tenth in range(10):
-        seconds += _timed_steps(trainer, range(total * tenth // 10, total * (tenth + 1) // 10))
+        seconds += timed_steps(trainer, range(total * tenth // 10, total * (tenth + 1) // 10))
         curve.append((seconds, _held_out_psnr(trainer.pipeline)))
     return curve
 
 
-def main(timed_steps: int = 300, build_only: bool = False) -> None:
+def main(steps: int = 300, build_only: bool = False) -> None:
     """With `build_only`, it only checks the GPU and compiles gsplat."""
     if not torch.cuda.is_available():
         raise SystemExit(why_no_gpu() or "There is no GPU.")
@@ -75,14 +75,14 @@ def main(timed_steps: int = 300, build_only: bool = False) -> None:
     methods = ["splatfacto", "dropoutgs", "crossgrad"]
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):
         write_town(town := Path(scratch) / "town", TOWNS["demo"])
-        trainers = {name: _trainer(name, town, _FIXED) for name in methods}
-        trainers["a plain step"] = _trainer("crossgrad", town, _FIXED + " --pipeline.datamanager.pairing single")
+        trainers = {name: trainer_on(name, town, _FIXED) for name in methods}
+        trainers["a plain step"] = trainer_on("crossgrad", town, _FIXED + " --pipeline.datamanager.pairing single")
         for trainer in trainers.values():
-            _timed_steps(trainer, range(20))
-        times = {name: _timed_steps(trainer, range(20, 20 + timed_steps)) for name, trainer in trainers.items()}
-        curves = {name: _curve(_trainer(name, town, "")) for name in methods}
+            timed_steps(trainer, range(20))
+        times = {name: timed_steps(trainer, range(20, 20 + steps)) for name, trainer in trainers.items()}
+        curves = {name: _curve(trainer_on(name, town, "")) for name in methods}
 
-    rows = [[name, f"{1000 * t / timed_steps:.2f}", f"{t / times['splatfacto']:.2f}×"] for name, t in times.items()]
+    rows = [[name, f"{1000 * t / steps:.2f}", f"{t / times['splatfacto']:.2f}×"] for name, t in times.items()]
     print_table(f"100,000 Gaussians on {torch.cuda.get_device_name()}", ["", "ms a step", "against splatfacto"], rows)
     stock_seconds, stock_psnr = curves["splatfacto"][-1]
     rows = []

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from splatbase.atomic import replacing
 
@@ -107,6 +108,12 @@ def _run(job: Job, folder: Path) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     scoring.as_picture(torch.cat(pictures, dim=1)).save(job.result_path(folder).with_suffix(".png"))
     result = scoring.summarise(by_photo, {}) | {"steps": trainer.steps_done, "gaussians": pipeline.model.num_points}
+    # What other viewers show, which differs where the Gaussians depend on the view.
+    exported = pipeline.model.gaussians()
+    with patch.object(pipeline.model.backbone, "gaussians", lambda view=None: exported):
+        result["exported_psnr"] = (
+            pipeline.scores()["psnr"] if pipeline.model.config.backbone == "scaffold" else result["psnr"]
+        )
     details = {"job": str(job), "start_up": start_up, "seconds": curve[-1][0], "curve": curve, "photos": by_photo}
     with replacing(job.result_path(folder)) as file:
         file.write(json.dumps(result | details).encode())

@@ -10,7 +10,7 @@ from torch.nn.functional import avg_pool2d, pad
 from splatbase.render import Gaussians
 from splatbase.render.types import ABSENT
 
-__all__ = ["depth_loss", "hard", "soft"]
+__all__ = ["depth_loss", "hard"]
 
 _HARD_LOGIT = math.log(0.95 / 0.05)
 
@@ -18,12 +18,8 @@ _HARD_LOGIT = math.log(0.95 / 0.05)
 def hard(gaussians: Gaussians) -> Gaussians:
     """All nearly opaque, and only the means can move."""
     opacities = torch.where(gaussians.opacities > ABSENT, _HARD_LOGIT, ABSENT)
-    return replace(_frozen(gaussians), means=gaussians.means, opacities=opacities)
-
-
-def soft(gaussians: Gaussians) -> Gaussians:
-    """Only the opacities can move."""
-    return replace(_frozen(gaussians), opacities=gaussians.opacities)
+    frozen = Gaussians(*(tensor.detach() for tensor in vars(gaussians).values()))
+    return replace(frozen, means=gaussians.means, opacities=opacities)
 
 
 def depth_loss(rendered: Tensor, prior: Tensor, known: Tensor, patch: int, tolerance: float) -> Tensor:
@@ -32,10 +28,6 @@ def depth_loss(rendered: Tensor, prior: Tensor, known: Tensor, patch: int, toler
     ours, theirs = _normalised(rendered, weight, patch), _normalised(prior, weight, patch)
     local, overall = (_tolerant_mse(a - b, tolerance) for a, b in zip(ours, theirs, strict=True))
     return 0.1 * local + overall
-
-
-def _frozen(gaussians: Gaussians) -> Gaussians:
-    return Gaussians(*(tensor.detach() for tensor in vars(gaussians).values()))
 
 
 def _patch_means(values: Tensor, weight: Tensor, patch: int) -> Tensor:

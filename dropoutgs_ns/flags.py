@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from splatbase.capture.capture import Capture
 from splatbase.errors import Refusal
 from splatbase.host.flags import UNSET, Filled, Idle, Run, idle, switched_off
 from splatbase.host.model_config import SplatModelConfig
-from splatbase.ranges import FROM_ZERO, THRESHOLD, Range
+from splatbase.ranges import FROM_ONE, FROM_ZERO, THRESHOLD, Range
 
 
 @dataclass
@@ -20,6 +20,8 @@ class DropoutFlags(SplatModelConfig):
     """The share of Gaussians dropped in each step. By default 0.15, or 0.2 at the end for dropgaussian."""
     rdr_weight: Filled[float] = UNSET
     """The weight of the dropout loss; 0 skips the second render. By default it falls as photos are added."""
+    rdr_every: int = 1
+    """Steps between second renders. Each counts that many times."""
     rdr_detach: bool = False
     """Whether the full render is a fixed target of the dropout loss."""
     edge_threshold: float = 0.001
@@ -40,13 +42,15 @@ class DropoutFlags(SplatModelConfig):
     soft_depth_start: Filled[int] = UNSET
     """The step from which the depth term also moves opacities. Stretches with the run."""
 
+    added_later: ClassVar = {"rdr_every": 1}
+
     def uses_depth(self) -> bool:
         return bool(self.depth_weight)
 
     def defaults(self, run: Run) -> dict[str, Any]:
         return super().defaults(run) | {
             "dropout_rate": 0.15 if self.dropout == "rdr" else 0.2,
-            "rdr_weight": 6 / max(run.photos, 3),
+            "rdr_weight": 4 / max(run.photos, 3),
             "edge_min_radius": 10 * run.photo_scale,
             "edge_start": run.share(0.45),
             "depth_patch_sizes": tuple(max(round(side * run.photo_scale), 2) for side in (5, 17)),
@@ -65,14 +69,16 @@ class DropoutFlags(SplatModelConfig):
         return (
             super().ranges()
             | dict.fromkeys(from_zero, FROM_ZERO)
-            | {"dropout_rate": Range(0, 1), "edge_threshold": THRESHOLD}
+            | {"dropout_rate": Range(0, 1), "rdr_every": FROM_ONE, "edge_threshold": THRESHOLD}
         )
 
     def idle_flags(self) -> dict[str, Idle]:
         return (
             super().idle_flags()
-            | switched_off(self, "dropout", self.dropout != "rdr", "rdr_weight", "rdr_detach")
-            | switched_off(self, "rdr_weight", self.dropout == "rdr" and self.rdr_weight == 0, "dropout_rate")
+            | switched_off(self, "dropout", self.dropout != "rdr", "rdr_weight", "rdr_every", "rdr_detach")
+            | switched_off(
+                self, "rdr_weight", self.dropout == "rdr" and self.rdr_weight == 0, "dropout_rate", "rdr_every"
+            )
             | switched_off(self, "edge_threshold", math.isinf(self.edge_threshold), "edge_min_radius", "edge_start")
         )
 

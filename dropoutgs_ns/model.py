@@ -30,6 +30,8 @@ class DropoutGSModelConfig(DropoutFlags):
     """Whether the run ends by adding a far shell, coloured from the photos, for the directions that none saw."""
     sky_distance: Filled[float] = UNSET
     """Gaussians this far from the cameras are left out of rendered depth and accumulation. Grows with the scene."""
+    rdr_every: int = 2
+    """Steps between second renders. Each counts that many times."""
     sh_degree: int = 1
     """The highest degree of spherical harmonics, from 0 to 3."""
     num_downscales: int = 1
@@ -58,16 +60,17 @@ class DropoutGSModelConfig(DropoutFlags):
         return super().defaults(run) | {
             "warmup_length": run.share(0.1),
             "refine_every": max(run.share(0.05), 10),
-            "resolution_schedule": run.share(0.45),
+            "resolution_schedule": run.share(0.2),
+            "pixel_stride": 1 + (run.photo_scale > 0.75) + (run.photo_scale > 1.5),
             "sh_degree_interval": run.share(0.2),
             "stop_split_at": run.share(0.7),
             "max_gaussians": self.gaussian_budget(run.pixels / 2),
             "densify_size_thresh": 0.003 * run.scene_depth,
             "opacity_decay": min(most_per_step * run.steps, 24 / math.sqrt(max(run.photos, fewest))),
             "surface_weight": min((run.photos / 10) ** 2, 1.0),
-            "squared_weight": 10 * past_few,
+            "squared_weight": 5 + 5 * past_few,
             "sky_distance": SKY_DISTANCE / 2 * run.scene_depth,
-            "settle_start": run.share(0.8 - 0.2 * past_few),
+            "settle_start": run.share(0.5 + 0.1 * past_few),
         }
 
     def ranges(self) -> dict[str, Range]:

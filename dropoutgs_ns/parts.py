@@ -39,6 +39,8 @@ class Dropout(Part):
             rate *= min(model.step / model.total_steps, 1)
             splats = model.project(view, gaussians, draw_survivors(model.num_points, rate, model.device) / (1 - rate))
             return Drawing(gaussians, splats, splats.composite(background, None, depth, absgrad))
+        if model.step % self.config.rdr_every:
+            return None
         splats, keep = model.project(view, gaussians), draw_survivors(model.num_points, rate, model.device)
         return Drawing(gaussians, splats, *splats.composite_both(background, keep, depth, absgrad))
 
@@ -46,7 +48,8 @@ class Dropout(Part):
         if seen.drawing.thinned is None:
             return {}
         config, (full, thinned) = self.config, map(seen.target.masked, (seen.drawing.image.rgb, seen.drawing.thinned))
-        return {"rdr_loss": rdr_loss(full, thinned, config.ssim_lambda, config.rdr_detach, config.rdr_weight)}
+        weight = config.rdr_weight * config.rdr_every
+        return {"rdr_loss": rdr_loss(full, thinned, config.ssim_lambda, config.rdr_detach, weight)}
 
     def shows(self) -> list[Show]:
         model, dropped = self.model, Percentage("% dropped", min(round(100 * self.config.dropout_rate), 95), 95)
@@ -121,8 +124,9 @@ class DepthPrior(Part):
         known = (prior > 0) & (True if seen.target.mask is None else seen.target.mask[..., 0] > 0)
         patch = int(torch.randint(config.depth_patch_sizes[0], config.depth_patch_sizes[1] + 1, ()))
         total = prior.new_zeros(())
-        for variant in [depth.hard, depth.soft] if model.step >= config.soft_depth_start else [depth.hard]:
-            splats = model.project(seen.drawing.splats.view, variant(seen.drawing.gaussians))
+        passes = [model.project(seen.drawing.splats.view, depth.hard(seen.drawing.gaussians))]
+        passes += [seen.drawing.splats.frozen_but_opacities()] if model.step >= config.soft_depth_start else []
+        for splats in passes:
             image = splats.composite(seen.background, depth=True)
             drawn = image.alpha.detach() > 0.01
             rendered = torch.where(drawn, image.depth, 1)

@@ -33,6 +33,8 @@ class Densifier(DefaultStrategy):
     """Whether every Gaussian that grows is split along its longest axis, whatever its size."""
     jitter: float = 0.0
     """The standard deviation, in its own, by which such a split moves each half at random."""
+    keeps_spatial_order: bool = False
+    """Whether each densification ends with `sort_spatially`."""
     split_rules: Sequence[Callable[[int], Tensor | bool]] = ()
     """Each tells from the step which Gaussians to split whatever their gradient."""
     prune_rules: Sequence[Callable[[Tensor], Tensor | bool]] = ()
@@ -71,6 +73,8 @@ class Densifier(DefaultStrategy):
             self._grow(params, optimizers, state, step)
             self._prune(params, optimizers, state, step)
             clear_statistics(state)
+            if self.keeps_spatial_order:
+                sort_spatially(params, optimizers, state)
         if 0 < self.reset_every <= step < self.refine_stop_iter and step % self.reset_every == 0:
             ops.reset_opa(params, optimizers, state, value=2 * self.prune_opa)
 
@@ -172,6 +176,26 @@ def append(params: Parameters, optimizers: Optimizers, state: State, added: dict
         )
     for name, values in added.items():
         params[name][count:] = values.to(params[name].device)
+
+
+@torch.no_grad()
+def sort_spatially(params: Parameters, optimizers: Optimizers, state: State) -> None:
+    """Along a Morton curve, so that what a view or a tile shows lies together in memory."""
+    means = params["means"]
+    centred = means - means[:: len(means) // 1000 + 1].median(dim=0).values
+    # Cells grow with the distance, as a capture's detail lies in its middle.
+    cells = centred / (centred.norm(dim=1, keepdim=True) + centred.abs().mean() + 1e-30)
+    bits = (cells.nan_to_num() * 511 + 512).int()
+    for shift, kept in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
+        bits = (bits | bits << shift) & kept
+    order = (bits[:, 0] | bits[:, 1] << 1 | bits[:, 2] << 2).argsort(stable=True)
+    ops._update_param_with_optimizer(
+        lambda _, values: torch.nn.Parameter(values.index_select(0, order), values.requires_grad),
+        lambda _, moment: moment.index_select(0, order),
+        params,
+        optimizers,
+    )
+    state.update({key: marks[order] for key, marks in state.items() if isinstance(marks, Tensor)})
 
 
 def _largest_scale(params: Parameters) -> Tensor:

@@ -61,7 +61,8 @@ def _check(op, name, args, tensors):
     takes_scalars = torch.Tag.pointwise in op.tags or name in _TAKE_HOST_SCALARS
     if name in _TAKE_HOST_TENSORS:
         by_mask = name != "copy_" and any(index is not None and index.dtype == torch.bool for index in args[1])
-        if by_mask or any(tensor.ndim or name == "copy_" for tensor in on_host):
+        is_queued = name == "copy_" and _is_ours(args[0]) and args[2:] == (True,)  # non_blocking
+        if by_mask or (not is_queued and any(tensor.ndim or name == "copy_" for tensor in on_host)):
             COUNTS[f"wait: {name}"] += 1
         if name != "copy_" and not _is_ours(args[0]):
             raise RuntimeError(f"{op}: indices on the device for a tensor on the host")

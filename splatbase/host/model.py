@@ -27,6 +27,7 @@ from splatbase.host.model_config import SplatModelConfig
 from splatbase.host.photos import Batch, BudgetedCache, Photos, reduce_batch
 from splatbase.render import Gaussians, Image, Splats, View, project
 from splatbase.render.types import SH_CONSTANT
+from splatbase.step.grid import Grid
 from splatbase.step.notes import Notes
 from splatbase.step.part import Losses, Part
 from splatbase.step.view_pass import Drawing, Target, ViewPass
@@ -121,6 +122,7 @@ class SplatModel(SplatfactoModel):
             "absgrad": config.use_absgrad,
             "max_gaussians": config.max_gaussians,
             "lengthwise": config.split_lengthwise,
+            "keeps_spatial_order": config.spatial_order,
             "split_rules": [self._to_split],
             "prune_rules": [part.to_prune for part in self.parts],
         }
@@ -167,10 +169,15 @@ class SplatModel(SplatfactoModel):
         if (index, factor) not in self._views:
             self._views[index, factor] = self.view_of(camera, factor)
         view = self._views[index, factor]
-        if self.config.camera_optimizer.mode == "off":
-            return view
-        pose = View.pose_from_opengl(self.camera_optimizer.apply_to_camera(camera)[0])
-        return replace(view, world_to_camera=pose.to(self.device))
+        if self.config.camera_optimizer.mode != "off":
+            # Nerfstudio's own way, by a tensor of indices and through the host, waits for a GPU seven times.
+            view = view.adjusted(self.camera_optimizer(slice(index, index + 1))[0])
+        return self._grid(view.height, view.width).of_view(view)
+
+    def _grid(self, height: int, width: int) -> Grid:
+        """The pixels that this step trains on, of a photo at the current resolution."""
+        stride = self.config.pixel_stride // self._get_downscale_factor() if self.step < self.config.stride_stop else 1
+        return Grid.in_turn(max(min(stride, height, width), 1), self.step // self.num_train_data)
 
     def project(self, view: View, gaussians: Gaussians | None = None, opacity_factor: Tensor | None = None) -> Splats:
         gaussians = gaussians or self.backbone.gaussians(view)
@@ -274,7 +281,9 @@ class SplatModel(SplatfactoModel):
         if self._targets_factor != self._get_downscale_factor():
             self._targets_factor = self._get_downscale_factor()
             self._targets.clear()
-        return self._targets.get(batch["image_idx"], lambda: reduce_batch(batch, factor, self.device))
+        reduced = self._targets.get(batch["image_idx"], lambda: reduce_batch(batch, factor, self.device))
+        grid = self._grid(*reduced["image"].shape[:2])
+        return {key: grid.of_picture(picture) for key, picture in reduced.items()}
 
     def get_loss_dict(self, outputs: dict[str, Any], batch: Batch, metrics_dict: Any = None) -> Losses:
         target = self.target(batch, outputs["background"])

@@ -19,7 +19,7 @@ _NEVER = 10**9  # a step
 _SCREEN_SIZES = ("split_screen_size", "cull_screen_size")
 _OF_EXPLICIT_ROWS = (
     *("opacity_decay", "reset_alpha_every", "split_lengthwise", "densify_size_thresh", "cull_scale_thresh"),
-    *("cull_screen_size", "sh_degree_interval"),
+    *("cull_screen_size", "sh_degree_interval", "spatial_order", "sh_every"),
 )
 _FEWEST_GAUSSIANS = {"cor": 2, "scaffold": 20}
 
@@ -58,6 +58,15 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     """Densifications between resets of the opacities; 0 never resets them."""
     split_lengthwise: bool = True
     """Grow by splitting Gaussians along their longest axis, rather than by duplicating or sampling them."""
+    spatial_order: bool = True
+    """Sort the Gaussians in space after each densification, which makes rendering faster."""
+    sh_every: int = 1
+    """Steps between updates of the view-dependent colours, which are most of the parameters."""
+    pixel_stride: Filled[int] = UNSET
+    """Until stride-stop, a step trains on every nth pixel of every nth row, and the next pass on others.
+    By default set by the method."""
+    stride_stop: Filled[int] = UNSET
+    """The step from which all pixels are used. Stretches with the run."""
     densify_size_thresh: Filled[float] = UNSET
     """Without split-lengthwise, smaller Gaussians are duplicated, larger ones split. Grows with the scene's depth."""
     cull_scale_thresh: Filled[float] = UNSET
@@ -81,7 +90,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
 
     added_later: ClassVar = {
         **{"backbone": "explicit", "gap_angle": 0.06, "pseudo_view_weight": 0.0, "volume_weight": 0.0},
-        "split_lengthwise": False,
+        **{"split_lengthwise": False, "spatial_order": False, "sh_every": 1, "pixel_stride": 1, "stride_stop": 0},
         "near_plane": NEAR_PLANE,
         "settle_start": _NEVER,
         "squared_weight": 0.0,
@@ -105,6 +114,8 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
         is_sized = any(getattr(self, name) is not None for name in sizes)
         return (dict.fromkeys(sizes, math.inf) if is_sized and not self.stop_screen_size_at else sizes) | {
             "stop_screen_size_at": run.steps if is_sized else 0,
+            "pixel_stride": 1,
+            "stride_stop": run.share(0.9),
             "settle_start": _NEVER,
             "squared_weight": 0.0,
             "pseudo_view_weight": {"fsgs": 0.01, "cor": 0.2}.get(self.backbone, 0.0),
@@ -118,6 +129,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     def ranges(self) -> dict[str, Range]:
         return {
             **dict.fromkeys(["refine_every", "resolution_schedule", "sh_degree_interval", "max_gauss_ratio"], FROM_ONE),
+            **dict.fromkeys(["sh_every", "pixel_stride"], FROM_ONE),
             **dict.fromkeys(["warmup_length", "stop_split_at", "stop_screen_size_at", "reset_alpha_every"], FROM_ZERO),
             **dict.fromkeys(["densify_grad_thresh", "densify_size_thresh", "cull_scale_thresh"], THRESHOLD),
             **dict.fromkeys(["cull_screen_size", "split_screen_size"], THRESHOLD),
@@ -125,7 +137,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
             "num_random": Range(1, GAUSSIAN_LIMIT, high_included=True),
             "cull_alpha_thresh": Range(0, 0.5),
             "ssim_lambda": FRACTION,
-            **dict.fromkeys(["opacity_decay", "settle_start", "squared_weight"], FROM_ZERO),
+            **dict.fromkeys(["opacity_decay", "settle_start", "squared_weight", "stride_stop"], FROM_ZERO),
             **dict.fromkeys(["pseudo_view_weight", "volume_weight"], FROM_ZERO),
             "gap_angle": THRESHOLD,
             "num_downscales": Range(0, 16),
@@ -142,6 +154,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
             | switched_off(self, "backbone", self.backbone not in ("fsgs", "cor"), "gap_angle", "pseudo_view_weight")
             | switched_off(self, "backbone", self.backbone != "scaffold", "volume_weight")
             | switched_off(self, "backbone", self.backbone == "scaffold", *_OF_EXPLICIT_ROWS)
+            | switched_off(self, "pixel_stride", self.pixel_stride == 1, "stride_stop")
             | idle(self.stop_screen_size_at == 0, "stop-screen-size-at is 0", *_SCREEN_SIZES)
             | switched_off(self, "split_lengthwise", self.split_lengthwise, "densify_size_thresh")
             | switched_off(self, "use_scale_regularization", not self.use_scale_regularization, "max_gauss_ratio")

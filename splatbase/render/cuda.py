@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 
 import gsplat
 import torch
 from torch import Tensor
 
-from splatbase.render.types import BLUR, FAR_PLANE, GSPLAT_TILE, Gaussians, Image, ScreenGradient, View
+from splatbase.render.types import FAR_PLANE, GSPLAT_TILE, Gaussians, Image, ScreenGradient, View
 
 
 class CudaSplats:
@@ -24,7 +25,7 @@ class CudaSplats:
             view.intrinsics[None],
             view.width,
             view.height,
-            eps2d=BLUR,
+            eps2d=view.blur,
             near_plane=view.near,
             far_plane=FAR_PLANE,
             calc_compensations=antialiased,
@@ -62,6 +63,12 @@ class CudaSplats:
         self, background: Tensor, keep: Tensor, depth: bool = False, absgrad: bool = False
     ) -> tuple[Image, Tensor]:
         return self.composite(background, None, depth, absgrad), self.composite(background, keep).rgb
+
+    def frozen_but_opacities(self) -> "CudaSplats":
+        frozen = copy(self)
+        for name in ("_centres", "_depths", "_conics", "_colours"):
+            setattr(frozen, name, getattr(self, name).detach())
+        return frozen
 
     def weigh(self, pixel_map: Tensor) -> Tensor:
         # The sum wanted is the gradient of ⟨pixel_map, image⟩ by each splat's colour.

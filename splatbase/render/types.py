@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import torch
@@ -45,6 +44,8 @@ class View:
     height: int
     near: float = NEAR_PLANE
     """Gaussians whose centres are at a smaller depth are not drawn."""
+    blur: float = BLUR
+    """The variance, in square pixels, that is added to each splat's. At most the default."""
 
     @staticmethod
     def pose_from_opengl(camera_to_world: Tensor) -> Tensor:
@@ -58,10 +59,17 @@ class View:
     def origin(self) -> Tensor:
         return -(self.world_to_camera[:3, 3] @ self.world_to_camera[:3, :3])
 
-    @cached_property
+    @property
     def intrinsics(self) -> Tensor:
-        """[3, 3]. Cached, as copying it to a GPU makes the host wait."""
-        return self.world_to_camera.new_tensor([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+        """[3, 3]. A blocking copy would make the host wait for a GPU."""
+        matrix = torch.tensor([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], dtype=torch.float32)
+        return matrix.to(self.world_to_camera.device, non_blocking=True)
+
+    def adjusted(self, change: Tensor) -> "View":
+        """Turned about its centre by `change[:, :3]` and moved by `change[:, 3]`, both in world axes."""
+        rotation = self.world_to_camera[:3, :3] @ change[:, :3].T
+        top = torch.cat([rotation, -rotation @ (self.origin + change[:, 3])[:, None]], dim=1)
+        return replace(self, world_to_camera=torch.cat([top, self.world_to_camera[3:]]))
 
     def pixels_of(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The x, y and depth of points ([N, 3]), and whether each lies in the picture."""
@@ -113,6 +121,9 @@ class Splats(Protocol):
         self, background: Tensor, keep: Tensor, depth: bool = False, absgrad: bool = False
     ) -> tuple[Image, Tensor]:
         """The image of all the splats, and the colours ([H, W, 3]) of only those in `keep`."""
+
+    def frozen_but_opacities(self) -> "Splats":
+        """The same splats, whose images have a gradient by their opacities alone."""
 
     def weigh(self, pixel_map: Tensor) -> Tensor:
         """[N]: each splat's blending weight times `pixel_map` ([H, W]), summed over the pixels."""

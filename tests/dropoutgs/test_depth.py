@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from dropoutgs_ns import depth
-from splatbase.render import project
+from splatbase.render import Gaussians, project
 from tests.render.oracle import random_scene
 from tests.runs import prepare
 
@@ -42,13 +44,22 @@ def test_nothing_to_learn_gives_zero_and_a_finite_gradient(case):
     assert loss == 0 and torch.autograd.grad(loss, rendered)[0].isfinite().all()
 
 
-@pytest.mark.parametrize(("variant", "moved"), [(depth.hard, "means"), (depth.soft, "opacities")])
-def test_each_pass_moves_one_parameter(variant, moved):
-    gaussians, view = random_scene(0)
-    for tensor in vars(gaussians).values():
-        tensor.requires_grad_()
-    project(variant(gaussians), view, 0).composite(torch.zeros(3), depth=True).depth.sum().backward()
-    assert [name for name, tensor in vars(gaussians).items() if tensor.grad is not None] == [moved]
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_each_pass_moves_one_parameter(device):
+    scene, view = random_scene(0)
+    gaussians = Gaussians(*(tensor.to(device).requires_grad_() for tensor in vars(scene).values()))
+    view = replace(view, world_to_camera=view.world_to_camera.to(device))
+
+    def moved(splats):
+        total = splats.composite(torch.zeros(3, device=device), depth=True).depth.sum()
+        gradients = torch.autograd.grad(total, list(vars(gaussians).values()), materialize_grads=True)
+        return {
+            name: gradient.cpu() for name, gradient in zip(vars(gaussians), gradients, strict=True) if gradient.any()
+        }
+
+    assert list(moved(project(depth.hard(gaussians), view, 0))) == ["means"]
+    soft, whole = moved(project(gaussians, view, 0).frozen_but_opacities()), moved(project(gaussians, view, 0))
+    torch.testing.assert_close(soft, {"opacities": whole["opacities"]})
 
 
 def test_the_term_is_on_only_with_maps_and_knows_depth_from_disparity(town, tmp_path):

@@ -62,8 +62,10 @@ class Waits(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
-def test_a_step_waits_only_where_gsplat_does(method, town, tmp_path):
+@pytest.mark.parametrize("poses", ["off", "SO3xR3"])
+def test_a_step_waits_only_where_gsplat_does(method, town, tmp_path, poses):
     few = {"data__train_photos": ["street/001", "street/002", "aerial/001", "aerial/002"]}
+    few |= {"model__camera_optimizer__mode": poses, "model__num_downscales": 0, "model__pixel_stride": 2}
     trainer = prepare(method, town, tmp_path, 1000, model__warmup_length=0, **few, **ON_GPU)
     for _ in range(5):
         trainer.take_step()

@@ -7,12 +7,12 @@ from splatbase.kernels.memory import load, load_columns, store, store_columns
 from splatbase.kernels.threads import inline
 from splatbase.kernels.vector import LANES, Mask, Vec, at_least, broadcast, sqrt
 from splatbase.render.cpu.layout import Array
-from splatbase.render.types import BLUR, FAR_PLANE
+from splatbase.render.types import FAR_PLANE
 
 # Gaussians per item of work.
 CHUNK = 512
 # The camera is an array: the top three rows of `world_to_camera`, then these.
-ORIGIN, FX, FY, CX, CY, WIDTH, HEIGHT, NEAR = 12, 15, 16, 17, 18, 19, 20, 21
+ORIGIN, FX, FY, CX, CY, WIDTH, HEIGHT, NEAR, BLUR = 12, *range(15, 23)
 
 
 @inline
@@ -166,10 +166,10 @@ def footprint(shape: Any, ids: Array, start: int, camera: Array) -> Footprint:
         to_y,
         spread_x,
         spread_y,
-        xx + BLUR,
+        xx + camera[BLUR],
         dot(spread_x, spread_y),
-        yy + BLUR,
+        yy + camera[BLUR],
         sharp_determinant,
-        sharp_determinant + BLUR * (xx + yy + BLUR),
+        sharp_determinant + camera[BLUR] * (xx + yy + camera[BLUR]),
         1.0 / (1.0 + exp(-logit)),
     )

@@ -1,6 +1,7 @@
 """The CPU kernels behind the rasterizer's interface and torch's autograd."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class _Project(torch.autograd.Function):
             _array(opacities, count, 1),
         )
         colours = (_array(dc, count, 3), _array(rest, count, 3 * rest.shape[1]))
-        lens = (view.fx, view.fy, view.cx, view.cy, view.width, view.height, view.near)
+        lens = (view.fx, view.fy, view.cx, view.cy, view.width, view.height, view.near, view.blur)
         camera = np.concatenate([_array(pose, 16)[:12], _array(origin, 3), lens], dtype=np.float32)
         ids = candidates(shape, camera)
         rows, radii = torch.empty(len(ids), ROW), torch.zeros(count, dtype=torch.int32)
@@ -153,6 +154,11 @@ class CpuSplats:
     ) -> tuple[Image, Tensor]:
         image, thinned = self._blend(self._rows, background, keep, depth, True, absgrad)
         return image, thinned.permute(1, 2, 0)
+
+    def frozen_but_opacities(self) -> "CpuSplats":
+        frozen = copy(self)
+        frozen._rows = self._rows.where(torch.arange(ROW) == layout.LOG_OPACITY, self._rows.detach())
+        return frozen
 
     def weigh(self, pixel_map: Tensor) -> Tensor:
         # The sum wanted is the gradient of ⟨pixel_map, red⟩ by each splat's red. Black is never clamped.
