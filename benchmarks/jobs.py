@@ -114,6 +114,8 @@ def _run(job: Job, folder: Path) -> str:
         result["exported_psnr"] = (
             pipeline.scores()["psnr"] if pipeline.model.config.backbone == "scaffold" else result["psnr"]
         )
+    with patch.dict(vars(pipeline.model.config), rasterize_mode="antialiased"):
+        result["antialiased_psnr"] = pipeline.scores()["psnr"]
     details = {"job": str(job), "start_up": start_up, "seconds": curve[-1][0], "curve": curve, "photos": by_photo}
     with replacing(job.result_path(folder)) as file:
         file.write(json.dumps(result | details).encode())

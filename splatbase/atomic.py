@@ -1,6 +1,7 @@
 """Writing a file whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,8 @@ from typing import BinaryIO
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is complete and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    # One name for all drafts of a kind, so that those of killed runs do not pile up.
-    draft = path.with_name(f".draft{path.suffix}.part")
+    # One name for all checkpoints' drafts, so that those of killed runs do not pile up.
+    draft = path.with_name(f".draft-{re.sub(r'^step-[0-9]+', 'step', path.name)[-60:]}.part")
     try:
         with draft.open("wb") as file:
             yield file

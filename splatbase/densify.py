@@ -15,6 +15,7 @@ from gsplat.strategy import DefaultStrategy, ops
 from torch import Tensor
 
 from splatbase.render import Image, Splats
+from splatbase.spatial import morton_order
 from splatbase.splitting import split_lengthwise
 
 Parameters = MutableMapping[str, torch.nn.Parameter] | torch.nn.ParameterDict
@@ -180,15 +181,8 @@ def append(params: Parameters, optimizers: Optimizers, state: State, added: dict
 
 @torch.no_grad()
 def sort_spatially(params: Parameters, optimizers: Optimizers, state: State) -> None:
-    """Along a Morton curve, so that what a view or a tile shows lies together in memory."""
-    means = params["means"]
-    centred = means - means[:: len(means) // 1000 + 1].median(dim=0).values
-    # Cells grow with the distance, as a capture's detail lies in its middle.
-    cells = centred / (centred.norm(dim=1, keepdim=True) + centred.abs().mean() + 1e-30)
-    bits = (cells.nan_to_num() * 511 + 512).int()
-    for shift, kept in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
-        bits = (bits | bits << shift) & kept
-    order = (bits[:, 0] | bits[:, 1] << 1 | bits[:, 2] << 2).argsort(stable=True)
+    """So that what a view or a tile shows lies together in memory."""
+    order = morton_order(params["means"])
     ops._update_param_with_optimizer(
         lambda _, values: torch.nn.Parameter(values.index_select(0, order), values.requires_grad),
         lambda _, moment: moment.index_select(0, order),

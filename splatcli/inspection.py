@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR, Grouping, group_photos
 from splatbase.capture.capture import Capture
-from splatbase.capture.level import up_of
+from splatbase.capture.level import levelled, up_of
 from splatbase.capture.messages import dimensions
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.read import read_capture
@@ -23,6 +23,8 @@ _NAMES_SHOWN = 12
 def inspect_capture(data: Path, options: CaptureOptions, picture: Path) -> None:
     capture = read_capture(data, options)
     seeds = seed(capture, "auto" if capture.points is None else "points", random_count=0, random_seed=0)
+    has_points = "none that may be used" if capture.points is None else f"{len(capture.points.xyz):,}"
+    capture, seeds = levelled(capture, seeds)
     grouping = group_photos(capture, seeds, "auto")
     sizes = Counter(photo.camera.size for photo in capture.train + capture.held_out)
     names = [photo.name for photo in capture.held_out]
@@ -32,7 +34,7 @@ def inspect_capture(data: Path, options: CaptureOptions, picture: Path) -> None:
         "Layout": capture.layout,
         "Photos": ", ".join(f"{count} at {dimensions(size)}" for size, count in sizes.most_common(4)),
         "Split": f"{len(capture.train)} to train on, {len(names)} held out" + (f": {listed}" if names else ""),
-        "Points": "none that may be used" if capture.points is None else f"{len(capture.points.xyz):,}",
+        "Points": has_points,
         "Groups": grouping.description,
         "Method": f"{method}, as {reason}: ns-train {method} --data {shlex.quote(str(data))}",
         "Picture": picture,

@@ -1,4 +1,4 @@
-"""`ns-splat`: try the methods, look at a data folder before training, and compare runs."""
+"""`ns-splat`: try the methods, look at a data folder before training, compare runs, and share them."""
 
 import warnings
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from tyro.conf import OmitArgPrefixes, Positional
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.progress import print_any_name
 from splatbase.errors import Refusal
+from splatcli.export.options import ExportOptions
 
 # Each command imports its module when it runs, so that none waits for another's libraries.
 
@@ -63,10 +64,21 @@ class Report:
         write_report(self.runs, self.output, self.photos)
 
 
+@dataclass
+class Export(ExportOptions):
+    """Write a run's splat for other programs, as a web page, or as a video."""
+
+    def run(self) -> None:
+        self.check()
+        from splatcli.export.command import export
+
+        export(self)
+
+
 def main(args: list[str] | None = None) -> None:
     warnings.simplefilter("ignore", FutureWarning)  # Nerfstudio's, on import
     print_any_name()
-    commands: dict[str, Any] = {"demo": Demo, "inspect": Inspect, "report": Report}
+    commands: dict[str, Any] = {"demo": Demo, "inspect": Inspect, "report": Report, "export": Export}
     command = tyro.extras.subcommand_cli_from_dict(commands, description=__doc__, args=args)
     try:
         command.run()

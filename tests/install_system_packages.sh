@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# ns-export imports Open3D and PyMeshLab, ns-render needs ffmpeg, and the viewer's tests need a browser.
+# ns-export imports Open3D and PyMeshLab, ns-render needs ffmpeg, and the viewer's tests need a browser and npm.
 set -euo pipefail
 packages=(libgl1 libegl1 libusb-1.0-0 libgomp1 ffmpeg chromium)
+extras=$(command -v npm >/dev/null || echo npm)
 
 if ! command -v apt-get >/dev/null; then
   echo "The tests need this system's equivalents of: ${packages[*]}"
@@ -9,6 +10,7 @@ if ! command -v apt-get >/dev/null; then
 fi
 # Ubuntu has Chromium under another name.
 apt-cache show chromium >/dev/null 2>&1 || ! grep -qs '^ID=ubuntu' /etc/os-release || packages[-1]=chromium-browser
+packages+=($extras)
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
   echo "Installing ${packages[*]}"
   as_root=$([ "$(id -u)" = 0 ] || echo sudo)

@@ -55,6 +55,8 @@ class Photo:
     """The camera of the pixels in the file. None means the same as `camera`."""
     apply_exif: bool = False
     """Whether the pose is for the photo turned as its EXIF tag says, rather than as stored."""
+    apply_profile: bool = False
+    """Whether its colours are converted to sRGB from an embedded profile. Runs of version 0.1.0 ignored those."""
 
     def loaded_as(self, camera: Pinhole) -> "Photo":
         """The same file, brought to another grid of pixels."""
@@ -69,6 +71,16 @@ class Photo:
 class Points:
     xyz: np.ndarray  # [N, 3] float32, in scene coordinates
     rgb: np.ndarray  # [N, 3] uint8
+
+
+@dataclass(frozen=True)
+class Place:
+    """What GPS tells of a scene whose axes point east, north and up."""
+
+    metres: float
+    """In a unit of the scene's coordinates."""
+    origin: tuple[float, float, float] | None
+    """For photos that were posed here, the latitude, longitude and altitude of the original coordinates' origin."""
 
 
 @dataclass(eq=False)
@@ -89,6 +101,9 @@ class Capture:
     """False if a dataparser or the data set chose the orientation."""
     is_level: bool = False
     """Whether +z is known to be up."""
+    place: Place | None = None
+    videos_in: Path | None = None
+    """If it has frames of videos, the absolute path that was given. The root is then a folder of our own."""
     points: Points | None = None
     """The data set's points, if it has enough and they may be used. They are not recorded with a run."""
     groups: dict[str, str] = field(default_factory=dict)

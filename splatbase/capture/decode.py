@@ -1,12 +1,14 @@
 """Photos, masks and depth maps, from their files to arrays."""
 
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
+from pillow_heif import register_heif_opener
 
 from splatbase.capture.messages import refusing
 from splatbase.errors import Refusal
@@ -14,12 +16,14 @@ from splatbase.errors import Refusal
 _FIX = "Restore the file, or save it again as a JPEG or PNG."
 _DEPTH_FIX = "Save depth as a one-channel 16-bit PNG or a two-dimensional .npy array."
 
+register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
 
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
     try:
-        # Pillow reports a bad PNG checksum as a SyntaxError.
-        with refusing(path, _FIX, SyntaxError), Image.open(path) as image:
+        # Pillow reports a bad PNG checksum as a SyntaxError, and libheif some damage as a RuntimeError.
+        with refusing(path, _FIX, SyntaxError, RuntimeError), Image.open(path) as image:
             if image.mode == "F":
                 raise ValueError("its pixels are floating-point numbers, whose range is unknown")
             yield image
@@ -41,13 +45,22 @@ def exif_orientation(image: Image.Image) -> int:
     return orientation if orientation in range(1, 9) else 1
 
 
-def read_photo(path: Path, apply_exif: bool, scale: float = 1.0) -> np.ndarray:
+def read_photo(path: Path, apply_exif: bool, scale: float = 1.0, apply_profile: bool = False) -> np.ndarray:
     """uint8 [H, W, 3], or 4 if partly transparent. It may come reduced, but not below `scale`."""
     with opened(path) as image:
         # A JPEG decodes faster at 1/2, 1/4 or 1/8. Other sizes than these would gain a partial pixel.
         step = next(n for n in (8, 4, 2, 1) if n == 1 or (n * scale <= 1 and image.width % n == image.height % n == 0))
         image.draft(None, (image.width // step, image.height // step))
-        return _colours(ImageOps.exif_transpose(image) if apply_exif else image)
+        upright = ImageOps.exif_transpose(image) if apply_exif else image
+        return _colours(_in_srgb(upright) if apply_profile else upright)
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    with suppress(ImageCms.PyCMSError):  # browsers too ignore a profile that is damaged or does not fit
+        mode, profile = "RGBA" if image.has_transparency_data else "RGB", io.BytesIO(image.info.get("icc_profile", b""))
+        source = image.convert(mode) if image.mode in ("P", "LA", "RGB") else image
+        return ImageCms.profileToProfile(source, profile, ImageCms.createProfile("sRGB"), outputMode=mode) or image
+    return image
 
 
 def read_mask(path: Path, apply_exif: bool) -> np.ndarray:

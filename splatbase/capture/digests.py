@@ -11,8 +11,11 @@ from splatbase.errors import Refusal
 
 
 def digest(file: Path) -> str:
-    with refusing(file, "Restore the file, and check its permissions."):
-        return hashlib.sha256(file.read_bytes()).hexdigest()
+    with refusing(file, "Restore the file, and check its permissions."), file.open("rb") as stream:
+        found = hashlib.sha256()
+        while piece := stream.read(2**20):  # a video need not fit in memory
+            found.update(piece)
+        return found.hexdigest()
 
 
 def check_unchanged(capture: Capture, names: Iterable[str]) -> None:

@@ -11,7 +11,8 @@ from pathlib import Path, PureWindowsPath
 from splatbase.capture.messages import refusing, some
 from splatbase.errors import Refusal
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm", ".avif")
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm", ".avif", ".heic", ".heif")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v")
 DEPTH_SUFFIXES = (".png", ".npy")
 
 

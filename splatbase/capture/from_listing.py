@@ -62,6 +62,7 @@ def capture_from(listing: Listing, root_as_typed: Path, options: CaptureOptions,
         scale * listing.applied_scale,
         has_alpha=any(found.transparent and not found.fully_masked for found in findings[: len(split.train)]),
         may_be_turned=not listing.keep_coordinates and listing.orientation is None,
+        videos_in=listing.videos_in,
         digests={name: digest for found in findings for name, digest in found.digests.items()},
         notes=notes,
     )

@@ -1,4 +1,4 @@
-"""Finding which way is up, and turning a scene so that it is +z."""
+"""Finding which way is up, and turning a scene so that it is +z. With GPS, +y is north."""
 
 import math
 from dataclasses import replace
@@ -6,8 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from splatbase.capture.capture import Capture, Photo
+from splatbase.capture.capture import Capture, Photo, Place
+from splatbase.capture.gps import Fit, fit_positions, read_position
+from splatbase.capture.layouts.bare import BARE
 from splatbase.capture.poses import compose, vertical
+from splatbase.capture.progress import in_threads
 from splatbase.capture.seeding.seeds import Seeds
 
 _Z = np.array([0.0, 0, 1])
@@ -68,12 +71,32 @@ def _planes_below(points: np.ndarray, cameras: np.ndarray, thickness: float) -> 
     return normals[below], np.abs(heights[below]) < thickness
 
 
+def _placed(capture: Capture, up: np.ndarray) -> tuple[Capture, Fit | None]:
+    """With what the photos' GPS positions tell, if they have any. It is not turned yet."""
+    cameras = {photo.name: photo.camera_to_world[:, 3] for photo in capture.train + capture.held_out}
+    found = in_threads(lambda name: read_position(capture.root / name), list(cameras), "Reading positions")
+    if not (positions := {name: position for name, position in zip(cameras, found, strict=True) if position}):
+        return capture, None
+    fit, note = fit_positions(cameras, positions, up)
+    capture = replace(capture, notes=[*capture.notes, note])
+    if fit is None:
+        return capture, None
+    if capture.layout != BARE:
+        return replace(capture, place=Place(fit.metres, None)), fit
+    # Poses of our own are in no frame that the user knows, so east, north and up take its place.
+    back = fit.rotation.inv().as_matrix()
+    transform = np.column_stack([back, -back @ fit.shift])
+    return replace(capture, place=Place(fit.metres, fit.origin), transform=transform, scale=1 / fit.metres), fit
+
+
 def levelled(capture: Capture, seeds: Seeds) -> tuple[Capture, Seeds]:
     """Both, turned about the origin. A capture whose orientation the user chose stays as it is."""
     if not capture.may_be_turned:
         return capture, seeds
-    turn = Rotation.align_vectors(_Z, up_of(capture, seeds.measured))[0]
-    if turn.magnitude() < _UNNOTICED:
+    up = up_of(capture, seeds.measured)
+    capture, fit = _placed(capture, up)
+    turn = fit.rotation if fit else Rotation.align_vectors(_Z, up)[0]
+    if not fit and turn.magnitude() < _UNNOTICED:
         return replace(capture, is_level=True), seeds
     matrix = np.column_stack([turn.as_matrix(), np.zeros(3)])
 

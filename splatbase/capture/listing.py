@@ -63,4 +63,5 @@ class Listing:
     keep_coordinates: bool = False
     posed_here: bool = False
     """Whether the poses were found, and verified, from these very photos."""
+    videos_in: Path | None = None
     notes: list[str] = field(default_factory=list)

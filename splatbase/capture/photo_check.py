@@ -29,7 +29,7 @@ class Finding:
 
 def check_photo(root: Path, entry: Entry, max_side: int, scale_factor: float) -> Finding:
     path = root / entry.name
-    size, orientation, transparent = _decode_cheaply(path)
+    size, orientation, transparent, has_profile = _decode_cheaply(path)
     turned = size[::-1] if orientation >= 5 else size
     posed = entry.lens.pinhole
     # COLMAP and nerfstudio pose the pixels as stored, so the tag counts only where those do not fit.
@@ -48,7 +48,7 @@ def check_photo(root: Path, entry: Entry, max_side: int, scale_factor: float) ->
             f"{path} would be used at {dimensions(camera.size)}, and each side needs {MIN_SIDE} pixels. Use larger "
             f"photos, or raise {flag('max_photo_size')} or {flag('camera_res_scale_factor')}."
         )
-    photo = Photo(entry.name, entry.camera_to_world, camera, entry.mask, entry.depth, lens, apply_exif)
+    photo = Photo(entry.name, entry.camera_to_world, camera, entry.mask, entry.depth, lens, apply_exif, has_profile)
     if entry.depth is not None:
         check_covers(read_depth(root / entry.depth), root / entry.depth, entry.name, size)
     mask = load_mask(root, photo)
@@ -62,15 +62,18 @@ def check_photo(root: Path, entry: Entry, max_side: int, scale_factor: float) ->
     )
 
 
-def _decode_cheaply(path: Path) -> tuple[tuple[int, int], int, bool]:
-    """The stored size, the EXIF orientation, and whether any pixel is transparent. Reads the file to its end."""
+def _decode_cheaply(path: Path) -> tuple[tuple[int, int], int, bool, bool]:
+    """The stored size, the EXIF orientation, whether any pixel is transparent, and whether it has a colour profile.
+
+    Reads the file to its end.
+    """
     with opened(path) as image:
-        size, orientation = image.size, exif_orientation(image)
+        size, orientation, has_profile = image.size, exif_orientation(image), bool(image.info.get("icc_profile"))
         if image.has_transparency_data:
-            return size, orientation, any(image.convert("RGBA").getchannel("A").histogram()[:255])
+            return size, orientation, any(image.convert("RGBA").getchannel("A").histogram()[:255]), has_profile
         if image.format == "PNG":
             image.verify()
         else:
             image.draft("L", (1, 1))
             image.load()
-        return size, orientation, False
+        return size, orientation, False, has_profile

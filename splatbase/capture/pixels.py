@@ -61,7 +61,7 @@ def _lens(photo: Photo) -> Lens:
 
 def _load_image(root: Path, photo: Photo) -> np.ndarray:
     lens = _lens(photo)
-    image = read_photo(root / photo.name, photo.apply_exif, photo.camera.fx / lens.pinhole.fx)
+    image = read_photo(root / photo.name, photo.apply_exif, photo.camera.fx / lens.pinhole.fx, photo.apply_profile)
     if not same_shape((image.shape[1], image.shape[0]), lens.pinhole.size):
         raise Refusal(
             f"{root / photo.name} was {dimensions(lens.pinhole.size)} and now has other proportions. "

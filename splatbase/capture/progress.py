@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from os import cpu_count
 from typing import TypeVar
@@ -21,14 +21,18 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], descriptio
     """`work` on every item, in order. The first failure cancels the rest."""
     if len(items) < 2:
         return list(map(work, items))
-    console = Console(stderr=True)
-    quiet = len(items) <= QUICK_COUNT or not console.is_terminal
     pool = ThreadPoolExecutor(min(MAX_THREADS, cpu_count() or 1))
     try:
         results = pool.map(work, items)
-        return list(results if quiet else track(results, description, len(items), console=console, transient=True))
+        return list(results if len(items) <= QUICK_COUNT else tracked(results, description, len(items)))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def tracked(items: Iterable[Item], description: str, total: int | None) -> Iterable[Item]:
+    """With a bar on a terminal."""
+    console = Console(stderr=True)
+    return track(items, description, total, console=console, transient=True) if console.is_terminal else items
 
 
 def print_any_name() -> None:

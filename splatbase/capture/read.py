@@ -11,8 +11,8 @@ from splatbase.capture.options import CaptureOptions
 
 
 def read_capture(data: Path, options: CaptureOptions, scale_factor: float = 1.0) -> Capture:
-    """The capture in a folder or a transforms file. Raises `Refusal` for anything that would fail in training."""
+    """The capture in a folder, a transforms file or a video. Raises `Refusal` for what would fail in training."""
     check_options(options, scale_factor)
     with refusing(data, "Check the folder and its permissions."):
-        listing = list_photos(data)
+        listing = list_photos(data, options)
     return capture_from(listing, data.parent if data.is_file() else data, options, scale_factor)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from splatbase.atomic import replacing
-from splatbase.capture.capture import Capture, Lens, Photo, Pinhole
+from splatbase.capture.capture import Capture, Lens, Photo, Pinhole, Place
 from splatbase.capture.files import absolute
 from splatbase.capture.messages import refusing
 from splatbase.errors import Refusal
@@ -31,6 +31,8 @@ def save_record(capture: Capture, path: Path) -> None:
         "has_alpha": capture.has_alpha,
         "may_be_turned": capture.may_be_turned,
         "is_level": capture.is_level,
+        "place": capture.place and asdict(capture.place),
+        "videos_in": capture.videos_in and str(capture.videos_in),
         "groups": capture.groups,
         "digests": capture.digests,
         "notes": capture.notes,
@@ -62,6 +64,8 @@ def load_record(path: Path, data: Path | None = None) -> Capture:
             has_alpha=record["has_alpha"],
             may_be_turned=record.get("may_be_turned", False),
             is_level=record.get("is_level", False),
+            place=record.get("place") and Place(**record["place"]),
+            videos_in=record.get("videos_in") and Path(record["videos_in"]),
             groups=record["groups"],
             digests=record.get("digests", {}),
             notes=record["notes"],
@@ -82,6 +86,8 @@ def _find_root(record: dict[str, Any], path: Path, data: Path | None, photos: li
     given = [] if data is None else [data.parent if data.is_file() else data]
     recorded = Path(record["root"])
     places = [*given, recorded, path.parent.resolve() / record["root_from_record"], Path(record["root_as_typed"])]
+    if record.get("videos_in"):  # the frames lie in the run's own folder
+        places = [path.parent.resolve() / record["root_from_record"]]
     counts = {
         place: sum(os.path.isfile(place / photo.name) for photo in photos)  # noqa: PTH113 (no PermissionError)
         for place in dict.fromkeys(map(absolute, places))
@@ -103,4 +109,5 @@ def _photo_from_json(fields: dict[str, Any]) -> Photo:
         fields["depth"],
         lens and Lens(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"])),
         fields["apply_exif"],
+        fields.get("apply_profile", False),
     )

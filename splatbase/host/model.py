@@ -179,10 +179,16 @@ class SplatModel(SplatfactoModel):
         stride = self.config.pixel_stride // self._get_downscale_factor() if self.step < self.config.stride_stop else 1
         return Grid.in_turn(max(min(stride, height, width), 1), self.step // self.num_train_data)
 
-    def project(self, view: View, gaussians: Gaussians | None = None, opacity_factor: Tensor | None = None) -> Splats:
+    def project(
+        self, view: View, gaussians: Gaussians | None = None, opacity_factor: Tensor | None = None, antialiased: bool = False
+    ) -> Splats:
         gaussians = gaussians or self.backbone.gaussians(view)
         degree = min(self.step // self.config.sh_degree_interval, math.isqrt(gaussians.features_rest.shape[1] + 1) - 1)
-        return project(gaussians, view, degree, self.config.rasterize_mode == "antialiased", opacity_factor)
+        return project(gaussians, view, degree, antialiased or self.config.rasterize_mode == "antialiased", opacity_factor)
+
+    def project_to_train(self, view: View, gaussians: Gaussians, opacity_factor: Tensor | None = None) -> Splats:
+        every = self.config.antialias_every
+        return self.project(view, gaussians, opacity_factor, every > 0 and self.step % every == every - 1)
 
     def draw(self, view: View, background: Tensor) -> Drawing:
         depth = self.config.output_depth_during_training or any(part.needs_depth() for part in self.parts)
@@ -190,7 +196,7 @@ class SplatModel(SplatfactoModel):
         for part in self.parts:
             if drawing := part.draw(gaussians, view, background, depth, self.config.use_absgrad):
                 return drawing
-        splats = self.project(view, gaussians)
+        splats = self.project_to_train(view, gaussians)
         return Drawing(gaussians, splats, splats.composite(background, None, depth, self.config.use_absgrad))
 
     def get_outputs(self, camera: Cameras) -> dict[str, Any]:  # type: ignore[override]

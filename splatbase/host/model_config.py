@@ -60,6 +60,8 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     """Grow by splitting Gaussians along their longest axis, rather than by duplicating or sampling them."""
     spatial_order: bool = True
     """Sort the Gaussians in space after each densification, which makes rendering faster."""
+    antialias_every: int = 0
+    """Steps between antialiased renders, so that the splat looks the same in viewers of either kind; 0 for none."""
     sh_every: int = 1
     """Steps between updates of the view-dependent colours, which are most of the parameters."""
     pixel_stride: Filled[int] = UNSET
@@ -91,6 +93,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     added_later: ClassVar = {
         **{"backbone": "explicit", "gap_angle": 0.06, "pseudo_view_weight": 0.0, "volume_weight": 0.0},
         **{"split_lengthwise": False, "spatial_order": False, "sh_every": 1, "pixel_stride": 1, "stride_stop": 0},
+        "antialias_every": 0,
         "near_plane": NEAR_PLANE,
         "settle_start": _NEVER,
         "squared_weight": 0.0,

@@ -12,6 +12,7 @@ import yaml
 from splatbase.atomic import replacing
 from splatbase.capture.capture import Capture
 from splatbase.capture.record import RECORD, save_record
+from splatbase.capture.video.staging import kept_in
 from splatbase.errors import Refusal
 from splatbase.host.checkpoint import checkpoints_in, choose_checkpoint
 from splatbase.host.checks import check_settings
@@ -63,7 +64,7 @@ def prepare_run(config: "SplatTrainerConfig") -> Start | None:
             _checkpoint_to_resume(config)  # another run may have ended there while this one was seeded
         config.saved_in, config.saved_as = folder.absolute(), str(config.named_folder())
         datamanager.record = folder / RECORD
-        save_record(capture, folder / RECORD)
+        save_record(kept_in(folder, capture), folder / RECORD)
         with replacing(folder / "config.yml") as file:
             file.write(yaml.dump(config).encode())
     except OSError as error:

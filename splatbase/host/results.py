@@ -80,3 +80,4 @@ def say_results(pipeline: Any, folder: Path, history: History, scores: dict[str,
     say(f"Splat:    {folder / SPLAT}")
     say(f"View:     {view_command(folder)}")
     say(f"Evaluate: ns-eval --load-config {config}")
+    say(f"Share:    ns-splat export {shlex.quote(str(folder))} --output splat.html   (or .mp4, .spz, .ply)")

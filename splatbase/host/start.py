@@ -48,7 +48,9 @@ def begin(config: "SplatTrainerConfig", chosen: dict[str, bool]) -> tuple[Captur
     lacks = model.wanting(capture, bool(seeds.surfaces))
     lacks |= idle(model.backbone == "fsgs" and seeds.is_random, "random seeds give no depth", "pseudo_view_weight")
     _point_out(chosen, lacks | idle(seeding != "random", "the seeds are not random", "num_random"))
-    capture, seeds = levelled(capture, seeds)
+    told, (capture, seeds) = len(capture.notes), levelled(capture, seeds)
+    for note in capture.notes[told:]:
+        say(note)
     datamanager.group(capture, seeds)
     return capture, Start(seeds.scene_depth(capture.train), seeds, None)
 
@@ -106,5 +108,9 @@ def resume(config: "SplatTrainerConfig", path: Path, chosen: dict[str, bool]) ->
 
 
 def _check_folder(data: Path, capture: Capture) -> None:
+    if capture.videos_in and absolute(data).resolve() == capture.videos_in.resolve():
+        return
     if absolute(data.parent if data.is_file() else data).resolve() != capture.root.resolve():
-        raise Refusal(f"--data is {data}, but the run's photos are not there. They are in {capture.root}.")
+        raise Refusal(
+            f"--data is {data}, but the run's photos are not there. They are in {capture.videos_in or capture.root}."
+        )

@@ -32,6 +32,13 @@ def read_config(config_path: Path) -> Any:
     return config
 
 
+def config_of(run: Path) -> Path:
+    config_path = run / "config.yml" if run.is_dir() else run
+    if not config_path.is_file() or config_path.suffix != ".yml":
+        raise Refusal(f"{run} is neither a run's folder nor its config.yml.")
+    return config_path
+
+
 def open_run(config_path: Path) -> tuple[Any, Any]:
     """A run's config, and its pipeline ready to be scored."""
     importlib.import_module("nerfstudio.configs.method_configs")  # loads the methods, so that their classes are known

@@ -30,6 +30,10 @@ class Gaussians:
     features_dc: Tensor  # [N, 3]
     features_rest: Tensor  # [N, K - 1, 3]
 
+    def rows(self, chosen: Tensor) -> "Gaussians":
+        """By their indices, or by [N] bools."""
+        return Gaussians(*(values[chosen] for values in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class View:

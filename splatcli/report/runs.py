@@ -11,13 +11,12 @@ from PIL import Image
 
 from splatbase.capture.capture import Photo
 from splatbase.capture.digests import digest
-from splatbase.errors import Refusal
 from splatbase.host import scoring
 from splatbase.host.photos import cameras_of
 from splatbase.host.pipeline import SplatPipeline
 from splatbase.host.settings import as_text, leaves
 from splatbase.host.standing import Standing, stored_standing
-from splatbase.host.stored import open_run
+from splatbase.host.stored import config_of, open_run
 from splatbase.viewer.shows import DEPTH_KEY, displayed_depth, painted_difference
 from splatcli.report.perceptual import Networks
 from splatcli.report.viewpoints import Viewpoint, choose_viewpoints
@@ -66,10 +65,7 @@ class RunSummary:
 
 
 def summarise_run(path: Path, photos_shown: int, earlier: list[RunSummary], networks: Networks) -> RunSummary:
-    config_path = path / "config.yml" if path.is_dir() else path
-    if not config_path.is_file() or config_path.suffix != ".yml":
-        raise Refusal(f"{path} is neither a run's folder nor its config.yml.")
-    config, pipeline = open_run(config_path)
+    config, pipeline = open_run(config_of(path))
     model, capture, (photos, prefix) = pipeline.model, pipeline.datamanager.capture, pipeline.scored_photos()
     pipeline.lpips, without_lpips = networks.get(model.config.lpips_net, pipeline.device)
     scores = {key.removeprefix(prefix): value for key, value in pipeline.scores().items()}

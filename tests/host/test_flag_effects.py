@@ -79,7 +79,7 @@ def test_dropgaussians_rate_rises_and_survivors_make_up_for_it(town, tmp_path, s
     pipeline = prepare("dropoutgs", town, tmp_path, 100, **settings).pipeline
     model, factors = pipeline.model, []
     project, model.step = model.project, step
-    model.project = lambda view, _, opacity_factor: factors.append(opacity_factor) or project(view)
+    model.project_to_train = lambda view, _, opacity_factor: factors.append(opacity_factor) or project(view)
     model.get_outputs(pipeline.datamanager.train_photos[0][0])
     rate = 0.2 * step / 100
     assert (factors[0] == 0).float().mean() == pytest.approx(rate, abs=0.01)

@@ -2,7 +2,6 @@
 
 import io
 import os
-import shutil
 import socket
 import time
 from contextlib import contextmanager
@@ -10,16 +9,10 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
+from benchmarks import browser
 from tests.runs import start_command
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--enable-unsafe-swiftshader",
-]
 WINDOW, CANVAS = (840, 400), 520  # the panel takes the rest
 
 
@@ -31,16 +24,8 @@ def wait_until(condition, seconds=90):
     return found
 
 
-@contextmanager
-def open_page(url, size=WINDOW):
-    names = ("chromium", "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, names)), None) or pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=path, args=QUIET).new_page()
-        page.set_viewport_size({"width": size[0], "height": size[1]})
-        page.set_default_timeout(90_000)
-        page.goto(url, wait_until="domcontentloaded")
-        yield page
+def open_page(url, size=WINDOW, **options):
+    return browser.open_page(url, size, **options) if browser.CHROMIUM else pytest.skip("needs Chromium on the PATH")
 
 
 @contextmanager

@@ -18,7 +18,8 @@ from splatbase.errors import Refusal
 NOT_PHOTOS = re.compile(
     r"\..*|__MACOSX|@eaDir|outputs|renders|(masks?|depths?|depth_maps|normals?)(_\d+)?", re.IGNORECASE
 )
-UNREADABLE_SUFFIXES = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".exr", ".mp4", ".mov")
+UNREADABLE_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".exr", ".avi", ".mkv", ".webm", ".mts")
+BARE = "photos without poses"
 
 
 def photo_folders(root: Path) -> list[Path]:
@@ -32,13 +33,14 @@ def photo_folders(root: Path) -> list[Path]:
     return folders
 
 
-def list_bare(root: Path, folders: list[Path]) -> Listing:
-    listing = Listing(root, "photos without poses", root, applied_transform=Y_DOWN_TO_Z_UP, posed_here=True)
+def list_bare(root: Path, folders: list[Path], notes: list[str], source: Path | None = None) -> Listing:
+    """`source` is what the user gave, if that is not the root."""
+    listing = Listing(root, BARE, source or root, applied_transform=Y_DOWN_TO_Z_UP, posed_here=True, notes=notes)
     photos, _ = part_masks(root, [name_from(root, photo) for folder in folders for photo in photos_in(folder)])
     _check_enough(listing, photos, folders)
     outcome = _pose(root, photos)
     if not outcome.poses:
-        raise Refusal(report.refusal(root, photos, outcome))
+        raise Refusal(report.refusal(listing.source, photos, outcome))
     listing.notes += report.notes(root, photos, outcome)
     for photo, pose in outcome.poses.items():
         camera_to_world = compose(Y_DOWN_TO_Z_UP, pose * [1, -1, -1, 1])
@@ -52,7 +54,7 @@ def _check_enough(listing: Listing, photos: list[str], folders: list[Path]) -> N
     check_photo_count(len(photos), root, MAX_PHOTOS_TO_POSE)
     files = (path for folder in folders for path in sorted(folder.glob("[!.]*")))
     others = [name_from(root, path) for path in files if path.suffix.lower() in UNREADABLE_SUFFIXES]
-    convert = f" Convert {some(others, 3)} to JPEG or PNG photos." if others else ""
+    convert = f" Convert {some(others, 3)} to JPEG or PNG photos, or to MP4." if others else ""
     if len(photos) < 2:
         raise Refusal(
             f"{root} has {counted(len(photos))} and no transforms.json, COLMAP model or poses_bounds.npy. "

@@ -1,0 +1,1 @@
+"""Splats as files for other programs."""
