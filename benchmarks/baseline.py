@@ -56,6 +56,8 @@ class BaselineModelConfig(SplatModelConfig):
     _target: type = field(default_factory=lambda: BaselineModel)
     reset_alpha_every: int = SplatfactoModelConfig.reset_alpha_every
     split_lengthwise: bool = False
+    antialias_every: int = 0
+    spatial_order: bool = False
 
     def defaults(self, run: Run) -> dict[str, Any]:
         stock = SplatfactoModelConfig()

@@ -11,7 +11,7 @@ from splatbase.host.flags import STOCK_STEPS, UNSET, Idle, Run, fill_unset, swit
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.trainer_config import SplatTrainerConfig
 
-_SHORT_RUN_RATES = {"features_dc": 0.007, "features_rest": 0.0006, "scales": 0.025, "quats": 0.01}
+_SHORT_RUN_RATES = {"features_dc": 0.007, "features_rest": 0.0015, "scales": 0.025, "quats": 0.01}
 
 
 @dataclass

@@ -55,6 +55,8 @@ class CrossGradModelConfig(DropoutFlags):
     """The share of SSIM in the loss."""
     cull_alpha_thresh: float = 0.02
     """Fainter Gaussians are removed."""
+    sh_every: int = 4
+    """Steps between updates of the view-dependent colours, which are most of the parameters."""
     num_downscales: int = 1
     """Training starts at 1/2^n of the resolution."""
 
@@ -75,6 +77,7 @@ class CrossGradModelConfig(DropoutFlags):
             "resolution_schedule": run.share(0.05),
             "sh_degree_interval": run.share(0.15),
             "stop_split_at": run.share(0.6),
+            "settle_start": run.share(0.6),
             # By the pass over the photos, as a Gaussian recovers only in the views that show it.
             "opacity_decay": min(0.12 * run.steps / max(run.photos, 12), 15.0),
             "max_gaussians": self.gaussian_budget(min(run.pixels / 20, 100 * run.steps)),

@@ -50,7 +50,7 @@ class DropoutFlags(SplatModelConfig):
     def defaults(self, run: Run) -> dict[str, Any]:
         return super().defaults(run) | {
             "dropout_rate": 0.15 if self.dropout == "rdr" else 0.2,
-            "rdr_weight": 4 / max(run.photos, 3),
+            "rdr_weight": 5 / max(run.photos, 3),
             "edge_min_radius": 10 * run.photo_scale,
             "edge_start": run.share(0.45),
             "depth_patch_sizes": tuple(max(round(side * run.photo_scale), 2) for side in (5, 17)),

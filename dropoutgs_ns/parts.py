@@ -37,7 +37,9 @@ class Dropout(Part):
             return None
         if self.config.dropout == "dropgaussian":
             rate *= min(model.step / model.total_steps, 1)
-            splats = model.project_to_train(view, gaussians, draw_survivors(model.num_points, rate, model.device) / (1 - rate))
+            splats = model.project_to_train(
+                view, gaussians, draw_survivors(model.num_points, rate, model.device) / (1 - rate)
+            )
             return Drawing(gaussians, splats, splats.composite(background, None, depth, absgrad))
         if model.step % self.config.rdr_every:
             return None

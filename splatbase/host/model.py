@@ -180,11 +180,17 @@ class SplatModel(SplatfactoModel):
         return Grid.in_turn(max(min(stride, height, width), 1), self.step // self.num_train_data)
 
     def project(
-        self, view: View, gaussians: Gaussians | None = None, opacity_factor: Tensor | None = None, antialiased: bool = False
+        self,
+        view: View,
+        gaussians: Gaussians | None = None,
+        opacity_factor: Tensor | None = None,
+        antialiased: bool = False,
     ) -> Splats:
         gaussians = gaussians or self.backbone.gaussians(view)
         degree = min(self.step // self.config.sh_degree_interval, math.isqrt(gaussians.features_rest.shape[1] + 1) - 1)
-        return project(gaussians, view, degree, antialiased or self.config.rasterize_mode == "antialiased", opacity_factor)
+        return project(
+            gaussians, view, degree, antialiased or self.config.rasterize_mode == "antialiased", opacity_factor
+        )
 
     def project_to_train(self, view: View, gaussians: Gaussians, opacity_factor: Tensor | None = None) -> Splats:
         every = self.config.antialias_every

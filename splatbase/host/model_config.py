@@ -60,7 +60,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
     """Grow by splitting Gaussians along their longest axis, rather than by duplicating or sampling them."""
     spatial_order: bool = True
     """Sort the Gaussians in space after each densification, which makes rendering faster."""
-    antialias_every: int = 0
+    antialias_every: int = 4
     """Steps between antialiased renders, so that the splat looks the same in viewers of either kind; 0 for none."""
     sh_every: int = 1
     """Steps between updates of the view-dependent colours, which are most of the parameters."""
@@ -118,7 +118,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
         return (dict.fromkeys(sizes, math.inf) if is_sized and not self.stop_screen_size_at else sizes) | {
             "stop_screen_size_at": run.steps if is_sized else 0,
             "pixel_stride": 1,
-            "stride_stop": run.share(0.9),
+            "stride_stop": run.share(0.85),
             "settle_start": _NEVER,
             "squared_weight": 0.0,
             "pseudo_view_weight": {"fsgs": 0.01, "cor": 0.2}.get(self.backbone, 0.0),
@@ -140,7 +140,9 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
             "num_random": Range(1, GAUSSIAN_LIMIT, high_included=True),
             "cull_alpha_thresh": Range(0, 0.5),
             "ssim_lambda": FRACTION,
-            **dict.fromkeys(["opacity_decay", "settle_start", "squared_weight", "stride_stop"], FROM_ZERO),
+            **dict.fromkeys(
+                ["opacity_decay", "settle_start", "squared_weight", "stride_stop", "antialias_every"], FROM_ZERO
+            ),
             **dict.fromkeys(["pseudo_view_weight", "volume_weight"], FROM_ZERO),
             "gap_angle": THRESHOLD,
             "num_downscales": Range(0, 16),
@@ -158,6 +160,7 @@ class SplatModelConfig(SplatfactoModelConfig, Stored):
             | switched_off(self, "backbone", self.backbone != "scaffold", "volume_weight")
             | switched_off(self, "backbone", self.backbone == "scaffold", *_OF_EXPLICIT_ROWS)
             | switched_off(self, "pixel_stride", self.pixel_stride == 1, "stride_stop")
+            | switched_off(self, "rasterize_mode", self.rasterize_mode != "classic", "antialias_every")
             | idle(self.stop_screen_size_at == 0, "stop-screen-size-at is 0", *_SCREEN_SIZES)
             | switched_off(self, "split_lengthwise", self.split_lengthwise, "densify_size_thresh")
             | switched_off(self, "use_scale_regularization", not self.use_scale_regularization, "max_gauss_ratio")

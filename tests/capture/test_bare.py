@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
 from splatbase.capture.pixels import load_pixels
-from splatbase.capture.posing import few, reconstruct
+from splatbase.capture.posing import few, many, reconstruct
 from splatbase.capture.posing.agreement import disagreements
 from splatbase.capture.record import fingerprint
 from splatbase.errors import Refusal
@@ -67,7 +67,10 @@ def test_bare_photos_are_posed_the_same_every_time(tmp_path, cache):
     assert f.snapshot(tmp_path) == before
 
 
-def test_many_photos_are_posed_the_same_every_time(tmp_path, cache, monkeypatch):
+@pytest.mark.parametrize("unused", ["_map_globally", "_map_incrementally"])
+def test_many_photos_are_posed_the_same_every_time(tmp_path, cache, monkeypatch, unused):
+    monkeypatch.setattr(many, "GLOBAL_ABOVE", 60 if unused == "_map_globally" else 0)
+    monkeypatch.setattr(many, unused, None)
     monkeypatch.delattr(few, "pose_few")
     save_all(tmp_path, walk(13))
     capture = f.read(tmp_path, hold_out_every=0)
@@ -136,7 +139,7 @@ def test_unrelated_photos_are_explained(tmp_path):
     assert "0 of the 4 photos" in f.refusal(tmp_path)
 
 
-@pytest.mark.parametrize(("file", "cause"), [("a.jpg", "1 photo and no"), ("a.HEIC", "Convert a.HEIC")])
+@pytest.mark.parametrize(("file", "cause"), [("a.jpg", "1 photo and no"), ("a.DNG", "Convert a.DNG")])
 def test_nothing_to_pose(tmp_path, file, cause):
     (tmp_path / file).touch()
     assert cause in f.refusal(tmp_path)

@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import pycolmap
 
+from splatbase.capture.progress import tracked
+
+_BATCH = 24  # photos
 USUAL_FOCAL = 0.85  # of the longer side, as in phones and drones; the guess for photos without EXIF
 
 
@@ -23,9 +26,11 @@ def extract(database: Path, photos: Path, names: list[str], sift: pycolmap.SiftE
     pycolmap.Database.open(database).close()
     # Importing first numbers the photos in order, not as their threads finish.
     pycolmap.import_images(database, photos, pycolmap.CameraMode.PER_FOLDER, sorted(names), reader)
-    pycolmap.extract_features(
-        database, photos, sorted(names), pycolmap.CameraMode.PER_FOLDER, reader, options, pycolmap.Device.cpu
-    )
+    batches = [sorted(names)[start : start + _BATCH] for start in range(0, len(names), _BATCH)]
+    for batch in tracked(batches, "Finding features", len(batches)):
+        pycolmap.extract_features(
+            database, photos, batch, pycolmap.CameraMode.PER_FOLDER, reader, options, pycolmap.Device.cpu
+        )
     with pycolmap.Database.open(database) as opened:
         numbers = {image.name: image.image_id for image in opened.read_all_images()}
     return [numbers[name] for name in names]

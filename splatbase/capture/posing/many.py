@@ -1,5 +1,6 @@
-"""Posing many photos with COLMAP's incremental mapper, set to give the same poses every time."""
+"""Posing many photos with COLMAP's mappers, set to give the same poses every time."""
 
+import shutil
 from functools import lru_cache
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from splatbase.capture.posing.two_views import (
     explained_matches,
     read_two_views,
 )
-from splatbase.capture.progress import announce
+from splatbase.capture.progress import announce, tracked
 
 SIDE = 1600
 MOST_FEATURES, MOST_MATCHED = 4096, 5000
@@ -30,6 +31,9 @@ SOFTNESS = 0.3  # pixels
 CLEAR_GAIN = 0.98
 FIRM_LINK = 100
 NO_REPEATS = 0.975  # of the matches explained
+GLOBAL_ABOVE = 60  # photos
+ENOUGH_PLACED = 0.95
+TRACKS_EACH = 200
 SEED = 0
 
 
@@ -43,20 +47,41 @@ def pose_many(photos: Path, names: list[str], workspace: Path) -> tuple[Outcome,
     if all_from_one_spot(views):
         return Outcome(dict.fromkeys(range(len(names)), Fault.ONE_SPOT)), True
     announce(f"Posing {len(names)} photos: placing and checking the cameras")
+    outcomes = []
+    for mapper in [_map_globally, _map_incrementally] if len(names) > GLOBAL_ABOVE else [_map_incrementally]:
+        found = mapper(database, photos, workspace / "models")
+        largest = max(found.values(), key=lambda model: model.num_reg_images(), default=pycolmap.Reconstruction())
+        outcomes.append(_checked(_polished(largest) if found else largest, numbers, views))
+        if len(outcomes[-1][0].poses) >= ENOUGH_PLACED * len(names):
+            break
+    return max(outcomes, key=lambda outcome: len(outcome[0].poses))
+
+
+def _map_incrementally(*paths: Path) -> dict[int, pycolmap.Reconstruction]:
     # Threads would sum in a different order each time.
     options = pycolmap.IncrementalPipelineOptions(num_threads=1, random_seed=SEED, min_model_size=2)
     options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.4
     options.ba_global_max_refinements = 2
-    found = pycolmap.incremental_mapping(database, photos, workspace / "models", options)
-    largest = max(found.values(), key=lambda model: model.num_reg_images(), default=pycolmap.Reconstruction())
-    return _checked(_polished(largest) if found else largest, numbers, views)
+    return pycolmap.incremental_mapping(*paths, options)
+
+
+def _map_globally(database: Path, *paths: Path) -> dict[int, pycolmap.Reconstruction]:
+    """All rotations at once, and then all positions (GLOMAP). It needs the focal lengths first."""
+    database = shutil.copyfile(database, database.with_name("calibrated.db"))
+    pycolmap.calibrate_view_graph(database, pycolmap.ViewGraphCalibrationOptions(random_seed=SEED))
+    options = pycolmap.GlobalPipelineOptions(num_threads=1, random_seed=SEED, multiple_models=False)
+    mapper = options.mapper
+    mapper.track_required_tracks_per_view, mapper.ba_num_iterations = TRACKS_EACH, 2
+    solver = mapper.bundle_adjustment.ceres.solver_options
+    solver.num_threads, solver.max_num_iterations, solver.function_tolerance = 1, 20, 1e-3
+    return pycolmap.global_mapping(database, *paths, options)
 
 
 def _match(path: Path, names: list[str], numbers: list[int]) -> list[TwoViews]:
     with pycolmap.Database.open(path) as database, pycolmap.DatabaseTransaction(database):
         features = lru_cache(maxsize=32)(lambda photo: read_features(database, numbers[photo], MOST_MATCHED))
         pairs = pairs_to_match(len(names), lambda photo: features(photo).descriptors)
-        for first, second in pairs:
+        for first, second in tracked(pairs, "Matching", len(pairs)):
             ours, theirs = features(first), features(second)
             matches = mutual_matches(ours.descriptors, theirs.descriptors, MAX_RATIO)
             rows = np.column_stack([ours.rows[matches[:, 0]], theirs.rows[matches[:, 1]]])

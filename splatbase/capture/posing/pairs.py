@@ -9,6 +9,7 @@ from scipy.cluster.vq import kmeans, vq
 ALL_PAIRS_UP_TO = 24
 MOST_ALIKE = 10
 NEXT_IN_ORDER = 3
+RETURNS = 2
 WORDS = 32
 SAMPLED_DESCRIPTORS = 20_000
 
@@ -22,7 +23,10 @@ def pairs_to_match(count: int, descriptors: Callable[[int], np.ndarray]) -> list
     likeness = summaries @ summaries.T
     np.fill_diagonal(likeness, -np.inf)
     alike = np.argsort(-likeness, axis=1, kind="stable")[:, :MOST_ALIKE].tolist()
-    partners = [[*alike[i], *range(i + 1, min(count, i + 1 + NEXT_IN_ORDER))] for i in range(count)]
+    # In a video, the most alike are all neighbours in time, and none would close a loop.
+    apart = np.abs(np.subtract.outer(range(count), range(count))) > MOST_ALIKE
+    returns = np.argsort(-np.where(apart, likeness, -np.inf), axis=1, kind="stable")[:, :RETURNS].tolist()
+    partners = [[*alike[i], *returns[i], *range(i + 1, min(count, i + 1 + NEXT_IN_ORDER))] for i in range(count)]
     return sorted({(min(i, j), max(i, j)) for i in range(count) for j in partners[i]})
 
 
