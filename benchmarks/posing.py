@@ -38,6 +38,7 @@ OTHERS = [
     ("hybrid/boruszyn", 8),
     ("hybrid/boruszyn", None),
     ("dense/garden", 24),
+    ("dense/garden", None),
     ("dense/bear", 48),
     ("wide/castle", None),
 ]

@@ -30,6 +30,7 @@ from splatbase.ply import write_ply
 from splatbase.ply_format import write_points
 
 _FIXED = "--pipeline.model.num-downscales 0 --pipeline.model.stop-split-at 0 --pipeline.model.lpips-net none"
+_FIXED += " --pipeline.model.sh-every 1 --pipeline.model.pixel-stride 1"
 _SINGLE = "--pipeline.datamanager.pairing single"
 
 
@@ -173,6 +174,7 @@ def measure(scene: Path, opensplat: Path | None, scratch: Path) -> None:
     }
     times = side_by_side(actions | {"plain": vga.take_step}, 2)
     ratio("a viewer frame against a plain step, about 640×480", times["frame"], times["plain"])
+    others["viewer frames a second"] = f"{1000 / times['frame']:.0f}"
     others["ns-eval, per photo of that size, without LPIPS"] = f"{times['scoring'] / 8:.0f} ms"
 
     cached, first = start_up(scene, None), start_up(scene, scratch / "kernels")
