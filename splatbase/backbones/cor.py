@@ -62,7 +62,7 @@ class Twins(WithPseudoViews):
         twin, between = self._twin(), self.pseudo_view(seen) if self._draws_twin else None
         if twin is None or between is None:
             return {}
-        splats = self.model.project(between, super().gaussians())
+        splats = self.model.project_to_train(between, super().gaussians())
         first, second = (splats.composite(seen.background, rows).rgb for rows in (~twin, twin))
         return {"twin_loss": photometric_loss(first, second, self.config.ssim_lambda, self.config.pseudo_view_weight)}
 

@@ -33,10 +33,7 @@ class Explicit(Part):
 
     def gaussians(self, view: View | None = None) -> Gaussians:
         """For a view, or else for export. Either way there are `count` of them, of which some may be `ABSENT`."""
-        params: dict[str, Tensor] = dict(self.model.gauss_params.items())
-        if self.model.step % self.config.sh_every:  # without a gradient, the optimizer leaves them alone
-            params["features_rest"] = params["features_rest"].detach()
-        return as_gaussians(params)
+        return as_gaussians(dict(self.model.gauss_params.items()))
 
     def each_member(self) -> Iterator[None]:
         """Pauses once for each model that it holds, while `gaussians` gives that one's."""

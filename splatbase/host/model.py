@@ -179,22 +179,18 @@ class SplatModel(SplatfactoModel):
         stride = self.config.pixel_stride // self._get_downscale_factor() if self.step < self.config.stride_stop else 1
         return Grid.in_turn(max(min(stride, height, width), 1), self.step // self.num_train_data)
 
-    def project(
-        self,
-        view: View,
-        gaussians: Gaussians | None = None,
-        opacity_factor: Tensor | None = None,
-        antialiased: bool = False,
-    ) -> Splats:
+    def project(self, view: View, gaussians: Gaussians | None = None) -> Splats:
         gaussians = gaussians or self.backbone.gaussians(view)
-        degree = min(self.step // self.config.sh_degree_interval, math.isqrt(gaussians.features_rest.shape[1] + 1) - 1)
-        return project(
-            gaussians, view, degree, antialiased or self.config.rasterize_mode == "antialiased", opacity_factor
-        )
+        return project(gaussians, view, self._sh_degree(gaussians), self.config.rasterize_mode == "antialiased")
 
     def project_to_train(self, view: View, gaussians: Gaussians, opacity_factor: Tensor | None = None) -> Splats:
-        every = self.config.antialias_every
-        return self.project(view, gaussians, opacity_factor, every > 0 and self.step % every == every - 1)
+        config, every = self.config, self.config.antialias_every
+        antialiased = config.rasterize_mode == "antialiased" or (every > 0 and self.step % every == every - 1)
+        holds = self.step % config.sh_every > 0  # without a gradient, the optimizer leaves them alone
+        return project(gaussians, view, self._sh_degree(gaussians), antialiased, opacity_factor, holds)
+
+    def _sh_degree(self, gaussians: Gaussians) -> int:
+        return min(self.step // self.config.sh_degree_interval, math.isqrt(gaussians.features_rest.shape[1] + 1) - 1)
 
     def draw(self, view: View, background: Tensor) -> Drawing:
         depth = self.config.output_depth_during_training or any(part.needs_depth() for part in self.parts)

@@ -33,9 +33,17 @@ def _ready_gpu() -> None:
 
 
 def project(
-    gaussians: Gaussians, view: View, sh_degree: int, antialiased: bool = False, opacity_factor: Tensor | None = None
+    gaussians: Gaussians,
+    view: View,
+    sh_degree: int,
+    antialiased: bool = False,
+    opacity_factor: Tensor | None = None,
+    hold_harmonics: bool = False,
 ) -> Splats:
-    """Activates, projects, colours, culls and sorts. `opacity_factor` ([N]) scales opacities, as a constant."""
+    """Activates, projects, colours, culls and sorts. `opacity_factor` ([N]) scales opacities, as a constant.
+
+    With `hold_harmonics`, the view-dependent part of the colours is a constant too.
+    """
     if not 0 <= sh_degree <= MAX_SH_DEGREE:
         raise Refusal(f"SH degree {sh_degree} is not supported: it must lie between 0 and {MAX_SH_DEGREE}.")
     if gaussians.features_rest.shape[1] < (sh_degree + 1) ** 2 - 1:
@@ -45,7 +53,7 @@ def project(
         from splatbase.render.cuda import CudaSplats
 
         _ready_gpu()
-        return CudaSplats(gaussians, view, sh_degree, antialiased, opacity_factor)
+        return CudaSplats(gaussians, view, sh_degree, antialiased, opacity_factor, hold_harmonics)
     from splatbase.render.cpu.splats import CpuSplats
 
-    return CpuSplats(gaussians, view, sh_degree, antialiased, opacity_factor)
+    return CpuSplats(gaussians, view, sh_degree, antialiased, opacity_factor, hold_harmonics)

@@ -13,7 +13,13 @@ from splatbase.render.types import FAR_PLANE, GSPLAT_TILE, Gaussians, Image, Scr
 
 class CudaSplats:
     def __init__(
-        self, gaussians: Gaussians, view: View, sh_degree: int, antialiased: bool, opacity_factor: Tensor | None
+        self,
+        gaussians: Gaussians,
+        view: View,
+        sh_degree: int,
+        antialiased: bool,
+        opacity_factor: Tensor | None,
+        hold_harmonics: bool,
     ) -> None:
         self.view = view
         radii, self._centres, self._depths, self._conics, compensations = gsplat.fully_fused_projection(
@@ -36,10 +42,13 @@ class CudaSplats:
             self._opacities = self._opacities * compensations
         if opacity_factor is not None:
             self._opacities = self._opacities * opacity_factor.detach()
+        rest, directions = gaussians.features_rest[:, : (sh_degree + 1) ** 2 - 1], gaussians.means - view.origin
+        if hold_harmonics:
+            rest, directions = rest.detach(), directions.detach()
         coefficients = gaussians.features_dc[:, None]
         if sh_degree > 0:
-            coefficients = torch.cat([coefficients, gaussians.features_rest[:, : (sh_degree + 1) ** 2 - 1]], dim=1)
-        colours = gsplat.spherical_harmonics(sh_degree, gaussians.means - view.origin, coefficients, self.radii > 0)
+            coefficients = torch.cat([coefficients, rest], dim=1)
+        colours = gsplat.spherical_harmonics(sh_degree, directions, coefficients, self.radii > 0)
         self._colours = (colours + 0.5).clamp_min(0)[None]  # [1, N, 3]
         tiles = (math.ceil(view.width / GSPLAT_TILE), math.ceil(view.height / GSPLAT_TILE))
         _, keys, self._sorted_ids = gsplat.isect_tiles(self._centres, radii, self._depths, GSPLAT_TILE, *tiles)

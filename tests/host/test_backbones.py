@@ -93,7 +93,9 @@ def test_pseudo_cameras_lie_towards_the_nearest_that_faces_the_same_way():
 
 def test_fsgs_adds_gaussians_midway_from_a_lonely_one_to_its_neighbours(town, tmp_path):
     settings = GROWING | {"model__backbone": "fsgs", "model__densify_grad_thresh": "inf", "model__gap_angle": 0.9}
-    trainer = prepare("crossgrad", town, tmp_path, 100, **settings | {"model__max_gaussians": 99_999})
+    trainer = prepare(
+        "crossgrad", town, tmp_path, 100, **settings | {"model__max_gaussians": 99_999, "model__spatial_order": False}
+    )
     trainer.take_step()
     model = trainer.pipeline.model
     model.means.data *= 1e-3

@@ -45,7 +45,7 @@ def test_without_their_additions_both_methods_have_the_baselines_loss_and_gradie
         "data__seeding": "points",
     }
     same |= {"model__resolution_schedule": 9, "model__warmup_length": 9, "model__background_color": "white"}
-    same |= {"model__ssim_lambda": 0.2}
+    same |= {"model__ssim_lambda": 0.2, "model__antialias_every": 0, "model__sh_every": 1}
     results = []
     for name, settings in ((method, off), ("baseline", {})):
         pipeline = prepare(name, town, tmp_path, **same, **settings).pipeline

@@ -1,10 +1,14 @@
 """Ways of doing less in a step, each against the full work."""
 
+from dataclasses import replace
+
 import pytest
 import torch
+from gsplat.cuda._torch_impl import _spherical_harmonics as spherical_harmonics
 
 from splatbase.densify import TWIN, sort_spatially
-from splatbase.render import View, project
+from splatbase.render import Gaussians, View, project
+from splatbase.render.types import SH_CONSTANT
 from splatbase.step.grid import Grid
 from tests.render.oracle import random_scene
 from tests.runs import prepare
@@ -63,6 +67,22 @@ def test_higher_harmonics_and_dropout_take_their_turns(method, town, tmp_path):
         moved.append(not torch.equal(before, model.features_rest))
     assert moved == [False, False, False, True, False, False, True]
     assert dropped == [True, False] * 3 + [True]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_held_harmonics_act_as_fixed_colours(device):
+    scene, view = random_scene(0)
+    shading = spherical_harmonics(
+        3, scene.means - view.origin, torch.cat([0 * scene.features_dc[:, None], scene.features_rest], 1)
+    )
+    view, found = replace(view, world_to_camera=view.world_to_camera.to(device)), []
+    for one, degree in ((scene, 3), (replace(scene, features_dc=scene.features_dc + shading / SH_CONSTANT), 0)):
+        leaves = [tensor.to(device).requires_grad_() for tensor in vars(one).values()]
+        rgb = project(Gaussians(*leaves), view, degree, hold_harmonics=True).composite(leaves[0].new_zeros(3)).rgb
+        *gradients, by_rest = torch.autograd.grad(rgb.square().sum(), leaves, allow_unused=True)
+        found.append([gradient.cpu() for gradient in gradients])
+        assert by_rest is None
+    torch.testing.assert_close(*found, rtol=1e-2, atol=1e-3)
 
 
 @pytest.mark.parametrize("mode", ["SO3xR3", "SE3"])

@@ -51,7 +51,14 @@ def test_accumulated_gradients_are_summed_and_applied_together(method, town, tmp
 
 def test_opacities_decay_by_the_stated_factor(town, tmp_path):
     model = train(
-        "crossgrad", town, tmp_path, 100, model__opacity_decay=2, model__stop_split_at=0, **STILL
+        "crossgrad",
+        town,
+        tmp_path,
+        100,
+        model__opacity_decay=2,
+        model__stop_split_at=0,
+        model__settle_start=100,
+        **STILL,
     ).pipeline.model
     # The last tenth of this run is spared.
     torch.testing.assert_close(model.opacities.sigmoid(), torch.full_like(model.opacities, 0.1 * math.exp(-2 * 0.9)))

@@ -34,7 +34,7 @@ def _nothing(dimensions: int) -> Array:
 class _Project(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, view: View, bands: int, antialiased: bool, factor: Tensor | None, *inputs: Tensor
+        ctx: Any, view: View, bands: int, antialiased: bool, factor: Tensor | None, holds: bool, *inputs: Tensor
     ) -> tuple[Tensor, Tensor, Array, Array]:
         means, scales, quats, opacities, dc, rest, pose, origin = inputs
         count = len(means)
@@ -53,7 +53,7 @@ class _Project(torch.autograd.Function):
         factors = _nothing(2) if factor is None else _array(factor, count, 1)
         run(project, shape, colours, factors, bands, antialiased, camera, ids, rows.numpy(), radii.numpy(), tiles_each)
         ctx.save_for_backward(rows, *inputs)  # so that torch notices inputs changed in place
-        ctx.kernel_inputs = (shape, colours[1], bands, antialiased, camera, ids)
+        ctx.kernel_inputs = (shape, colours[1], 0 if holds else bands, antialiased, camera, ids)
         ctx.mark_non_differentiable(radii)
         ctx.set_materialize_grads(False)
         return rows, radii, ids, tiles_each
@@ -65,7 +65,7 @@ class _Project(torch.autograd.Function):
         count, bands, moves_camera = len(rows), ctx.kernel_inputs[2], any(ctx.needs_input_grad[-2:])
         gradients: list[Tensor | None] = [torch.empty(tensor.shape) for tensor in inputs[:5]]
         # Without a gradient, the optimizer leaves coefficients that are not in use yet alone.
-        gradients.append(torch.empty(inputs[5].shape) if bands and ctx.needs_input_grad[9] else None)
+        gradients.append(torch.empty(inputs[5].shape) if bands and ctx.needs_input_grad[10] else None)
         tables = tuple(_nothing(2) if gradient is None else gradient.flatten(1).numpy() for gradient in gradients)
         d_camera = np.zeros((max(-(-count // CHUNK), 1), 2 * ROW if moves_camera else 0), np.float32)
         row_arrays = (_array(rows, count, ROW), _array(d_rows, count, ROW))
@@ -74,7 +74,7 @@ class _Project(torch.autograd.Function):
         if moves_camera:
             total = torch.from_numpy(d_camera).sum(dim=0)
             d_pose, d_origin = torch.cat([total[:12], torch.zeros(4)]).view(4, 4), total[12:15]
-        return None, None, None, None, *gradients, d_pose, d_origin
+        return *[None] * 5, *gradients, d_pose, d_origin
 
 
 class _Blend(torch.autograd.Function):
@@ -127,7 +127,13 @@ class _Blend(torch.autograd.Function):
 
 class CpuSplats:
     def __init__(
-        self, gaussians: Gaussians, view: View, sh_degree: int, antialiased: bool, opacity_factor: Tensor | None
+        self,
+        gaussians: Gaussians,
+        view: View,
+        sh_degree: int,
+        antialiased: bool,
+        opacity_factor: Tensor | None,
+        hold_harmonics: bool,
     ) -> None:
         self.view = view
         shape = (gaussians.means, gaussians.scales, gaussians.quats, gaussians.opacities)
@@ -137,6 +143,7 @@ class CpuSplats:
             (sh_degree + 1) ** 2 - 1,
             antialiased,
             opacity_factor,
+            hold_harmonics,
             *shape,
             *colours,
             view.world_to_camera,
