@@ -18,6 +18,7 @@ _DATA, _MODEL = "--pipeline.datamanager.", "--pipeline.model."
 _AVX2 = {"NUMBA_CPU_NAME": "znver3", "NUMBA_CPU_FEATURES": "", "ATEN_CPU_CAPABILITY": "avx2"}
 _AVX2 |= {"MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 _GARDEN = f"{_DATA}max-photo-size 256 {_MODEL}max-gaussians 300000 --max-num-iterations 700"
+_GARDEN += f" {_MODEL}densify-grad-thresh 0.0005"  # so that both reach that count
 
 
 class Worker:

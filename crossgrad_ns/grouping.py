@@ -65,6 +65,9 @@ def group_photos(capture: Capture, seeds: Seeds, rule: Rule, far_pattern: str = 
         gap = natural_gap(values[trained])
         if gap is not None:
             return grouping(values > gap, True, f"at the gap in {measure}")
+        if np.ptp(np.quantile(values[trained], [0.25, 0.75])) < _NARROWEST_GAP:
+            text = f"One group of {len(capture.train)} training photos, as most have a similar {measure}."
+            return Grouping(np.zeros(len(photos), bool), distances, False, text)
         return grouping(values > np.median(values[trained]), False, f"at the median {measure}, as there is no gap")
 
     if rule == "radial":

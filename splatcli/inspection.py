@@ -69,6 +69,8 @@ def _draw(capture: Capture, seeds: Seeds, grouping: Grouping) -> Figure:
     figure = Figure(figsize=(13, 4.2), layout="constrained")
     above, side, histogram = figure.subplots(1, 3)
     groups = [("near", ~grouping.far, np.divide(NEAR_COLOUR, 255)), ("far", grouping.far, np.divide(FAR_COLOUR, 255))]
+    if not grouping.far.any():
+        groups = [("training", *groups[0][1:])]
     for plot, title, vertical in ((above, "From above", 1), (side, "From the side", 2)):
         plot.scatter(points[:, 0], points[:, vertical], s=1, color="0.75")
         for name, members, colour in groups:
@@ -82,5 +84,5 @@ def _draw(capture: Capture, seeds: Seeds, grouping: Grouping) -> Figure:
     histogram.hist([relative[group[1]] for group in groups], bins, stacked=True, color=[group[2] for group in groups])
     histogram.set(title="Distance to the scene, over the nearest camera's", xscale="log", ylabel="photos")
     for format_ticks in (histogram.xaxis.set_major_formatter, histogram.xaxis.set_minor_formatter):
-        format_ticks(lambda value, _: f"{value:.2g}×" if relative.max() < 4 or f"{value:g}"[0] in "125" else "")
+        format_ticks(lambda value, _: f"{value:.3g}×" if relative.max() < 4 or f"{value:g}"[0] in "125" else "")
     return figure

@@ -100,3 +100,20 @@ def test_held_out_street_photos_lie_between_training_photos(name):
     x = np.array([photo.pose[0, 3] for photo in plan_photos(TOWNS[name]) if photo.name.startswith("street")])
     training = np.delete(x, np.s_[::8])
     assert training.min() < x[::8].min() <= x[::8].max() < training.max()
+
+
+def test_a_rough_town_has_other_exposures_poses_a_little_off_and_no_held_out_points(tmp_path):
+    exact = replace(TOWNS["tiny"], descent_photos=9, points=27 * 20)
+    for name, spec in (("exact", exact), ("rough", replace(exact, is_rough=True))):
+        write_town(tmp_path / name, spec)
+    lists = [json.loads((tmp_path / name / "transforms.json").read_text())["frames"] for name in ("exact", "rough")]
+    poses = np.array([[frame["transform_matrix"] for frame in frames] for frames in lists])
+    assert 1e-3 < np.abs(poses[0] - poses[1]).max() < 0.03
+    heights = np.sort(poses[0, 18:, 2, 3])
+    assert heights[0] < 3 and heights[-1] > 70 and (heights[1:] / heights[:-1]).max() < 2.5
+    means = [
+        np.asarray(Image.open(tmp_path / name / "images/aerial/001.png")).mean(axis=(0, 1))
+        for name in ("exact", "rough")
+    ]
+    assert (means[1] / means[0])[0] > 1.1 * (means[1] / means[0])[2]
+    assert b"element vertex 420\n" in (tmp_path / "rough/sparse_pc.ply").read_bytes()

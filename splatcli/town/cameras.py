@@ -22,6 +22,7 @@ def focal_length(spec: TownSpec) -> float:
 
 def plan_photos(spec: TownSpec) -> list[Photo]:
     groups = {"street": _arc(spec) if spec.forward_facing else _walk(spec), "aerial": _flight(spec)}
+    groups["descent"] = _descent(spec)
     return [
         Photo(f"{group}/{number:03d}", pose)
         for group, poses in groups.items()
@@ -79,6 +80,13 @@ def _flight(spec: TownSpec) -> list[np.ndarray]:
         distance = spec.aerial_distance * (1 + 0.07 * np.sin(1.7 * i))
         poses.append(_pose(aim, 20 + turn * i, 6 * np.sin(2.1 * i) - spec.aerial_pitch, distance))
     return poses
+
+
+def _descent(spec: TownSpec) -> list[np.ndarray]:
+    """Over the street that runs along x, facing the crossing."""
+    count = spec.descent_photos
+    steps = zip(np.geomspace(spec.aerial_distance, 12, count), np.linspace(spec.aerial_pitch, 10, count), strict=True)
+    return [_pose(np.array([0, np.sin(1.3 * i), 0]), 0, -pitch, distance) for i, (distance, pitch) in enumerate(steps)]
 
 
 def _arc(spec: TownSpec) -> list[np.ndarray]:

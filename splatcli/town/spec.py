@@ -31,6 +31,10 @@ class TownSpec:
     """How far the drone looks down, in degrees."""
     off_path: float = 0.0
     """If set, every third photo is taken again from 30° higher and from twice as far, about a spot this far ahead."""
+    descent_photos: int = 0
+    """Photos on the way from the drone's height down to the street."""
+    is_rough: bool = False
+    """Whether exposure and white balance vary, poses are a little off, and held-out photos add no points."""
     points: int = 6000
     seed: int = 0
 
@@ -46,6 +50,7 @@ TOWNS = {
     "mostly-street": replace(_ROUND_A_BLOCK, street_photos=102, aerial_photos=18),
     "mostly-aerial": replace(_FEW_STREET, street_photos=18, aerial_photos=102, survey=(24, 24)),
     "long-street": TownSpec(blocks=(4, 1), route=((-140, 0), (128, 0)), glance=32, survey=(120, 4), points=9000),
+    "hard": TownSpec(240, 180, 56, 16, survey=(5, 5), descent_photos=16, is_rough=True, points=4000),
     "sparse": TownSpec(street_photos=17, aerial_photos=0, forward_facing=True, points=3000),
     "arc": TownSpec(320, 240, 3, 0, forward_facing=True, off_path=21),
     "orbit": TownSpec(

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from splatcli.town.cameras import Photo, focal_length, off_path_poses, plan_photos
+from splatcli.town.cameras import HOLD_OUT_EVERY, Photo, focal_length, off_path_poses, plan_photos
+from splatcli.town.flaws import exposed, misplaced
 from splatcli.town.layout import build_solids
 from splatcli.town.points import sample_points, write_ply
 from splatcli.town.render import photograph
@@ -18,9 +19,9 @@ from splatcli.town.trace import trace
 
 
 def write_town(folder: Path, spec: TownSpec, depth: bool = False) -> None:
-    """Writes images/{street,aerial}/NNN.png, sparse_pc.ply and transforms.json; a spec always gives the same files.
+    """Writes images/GROUP/NNN.png, sparse_pc.ply and transforms.json; a spec always gives the same files.
 
-    With `depth`, depth/{street,aerial}/NNN.npy hold the true z-depth (float32, 0 for sky).
+    With `depth`, depth/GROUP/NNN.npy hold the true z-depth (float32, 0 for sky).
     transforms.json comes last, so a folder that has it is complete.
     """
     solids, photos, focal = build_solids(spec), plan_photos(spec), focal_length(spec)
@@ -35,14 +36,20 @@ def write_town(folder: Path, spec: TownSpec, depth: bool = False) -> None:
         image = np.empty((spec.height, spec.width, 3), np.uint8)
         depth_map = np.empty((spec.height, spec.width), np.float32)
         photograph(solids, grid, reach, photo.pose, focal, image, depth_map)
+        generator = np.random.default_rng([spec.seed, number])
+        image = exposed(image, photo, generator) if spec.is_rough else image
         Image.fromarray(image).save(_with_parents(folder / f"images/{photo.name}.png"), compress_level=3)
         if depth:
             np.save(_with_parents(folder / f"depth/{photo.name}.npy"), depth_map)
         share = (spec.points + number) // len(photos)  # these sum to spec.points
-        return sample_points(image, depth_map, photo.pose, focal, share, np.random.default_rng([spec.seed, number]))
+        points = sample_points(image, depth_map, photo.pose, focal, share, generator)
+        return points[:0] if spec.is_rough and int(photo.name[-3:]) % HOLD_OUT_EVERY == 0 else points
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         write_ply(folder / "sparse_pc.ply", np.concatenate(list(pool.map(take, range(len(photos)), photos))))
+    if spec.is_rough:
+        generator = np.random.default_rng(spec.seed)
+        photos = [misplaced(photo, focal, generator) for photo in photos]
     transforms = {
         "camera_model": "OPENCV",
         "fl_x": focal,

@@ -61,11 +61,15 @@ def test_held_out_photos_do_not_move_the_rule(towns):
     assert np.array_equal(group_photos(capture, seeds, "radial").far[:count], fewer.far)
 
 
-def test_without_a_gap_the_median_is_used_and_named(towns):
+def test_a_range_without_a_gap_is_cut_and_one_distance_is_one_group(towns):
     capture, seeds = towns["mostly-aerial"]
     aerial = replace(capture, train=[photo for photo in capture.train if "aerial" in photo.name], held_out=[])
     grouping = group_photos(aerial, seeds, "auto")
-    assert "median" in grouping.description and grouping.far.sum() == len(aerial.train) // 2
+    assert "One group" in grouping.description and not grouping.far.any()
+    zooms = zip(aerial.train, np.geomspace(1, 5, len(aerial.train)), strict=True)
+    zoomed = [replace(one, camera=replace(one.camera, fx=zoom * one.camera.fx)) for one, zoom in zooms]
+    grouping = group_photos(replace(aerial, train=zoomed), seeds, "auto")
+    assert "median" in grouping.description and grouping.far.sum() == len(zoomed) // 2
     with pytest.raises(Refusal, match="matches every"):
         group_photos(aerial, seeds, "names")
 
