@@ -10,11 +10,13 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from benchmarks.gpu import EQUAL_WORK, timed_steps, trainer_on
 from benchmarks.jobs import print_table
 from splatcli.town import TOWNS, write_town
 
-_GAUSSIANS, _COUNTED = 200, 4
+_GAUSSIANS, _COUNTED = 50, 4
 _DATA, _MODEL = "--pipeline.datamanager.", "--pipeline.model."
 _POSES = f"{_MODEL}camera-optimizer.mode SO3xR3"
 # The method, its flags, and the views in a step.
@@ -33,14 +35,15 @@ def _count(method: str, town: Path, flags: str, gaussians: int) -> Counter[str]:
     """Of `_COUNTED` steps, once all photos are on the device."""
     trainer = trainer_on(method, town, f"{EQUAL_WORK} {_MODEL}num-random {gaussians} {flags}")
     counts: Counter[str] = sys.modules["tests.second_device"].COUNTS
-    timed_steps(trainer, range(4))
+    timed_steps(trainer, range(2))
     counts.clear()
-    timed_steps(trainer, range(4, 4 + _COUNTED))
+    timed_steps(trainer, range(2, 2 + _COUNTED))
     return counts.copy()
 
 
 def main() -> None:
-    rows, spec = [], replace(TOWNS["tiny"], street_photos=3, aerial_photos=2)
+    torch.compiler.set_stance("force_eager")  # splatfacto compiles the inversion of its pose
+    rows, spec = [], replace(TOWNS["tiny"], width=32, height=32, street_photos=3, aerial_photos=0)
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):
         write_town(town := Path(scratch) / "town", spec, depth=True)
         write_town(wider := Path(scratch) / "wider", replace(spec, width=2 * spec.width), depth=True)

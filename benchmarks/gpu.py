@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import tyro
@@ -28,7 +29,9 @@ _SPLIT = ["nerfstudio-data", "--eval-mode", "interval", "--load-3D-points", "Tru
 
 def trainer_on(method: str, town: Path, flags: str) -> Any:
     words = ["--data", town, "--output-dir", tempfile.mkdtemp(dir=town.parent), "--vis", "tensorboard", *flags.split()]
-    return ready_trainer(method, [*words, *_SPLIT])
+    # splatfacto would download a network that is never used here.
+    with patch("torchmetrics.image.lpip.LearnedPerceptualImagePatchSimilarity", torch.nn.Identity):
+        return ready_trainer(method, [*words, *_SPLIT])
 
 
 def timed_steps(trainer: Any, steps: range) -> float:

@@ -49,8 +49,8 @@ class CrossGradModelConfig(DropoutFlags):
     """Large Gaussians with at least this edge score are split; dropoutgs has 0.001, and inf turns that off."""
     depth_weight: Filled[float] = UNSET
     """The weight of the depth term, which doubles a step's time. By default 0, unless depth-folder is set."""
-    densify_grad_thresh: float = 0.0007
-    """Gaussians whose mean gradient on screen is above this are split."""
+    densify_grad_thresh: Filled[float] = UNSET
+    """Gaussians whose mean gradient on screen is above this are split. By default 0.0007, or 0.0005 for one group."""
     ssim_lambda: float = 0.12
     """The share of SSIM in the loss."""
     cull_alpha_thresh: float = 0.02
@@ -81,6 +81,8 @@ class CrossGradModelConfig(DropoutFlags):
             # By the pass over the photos, as a Gaussian recovers only in the views that show it.
             "opacity_decay": min(0.12 * run.steps / max(run.photos, 12), 15.0),
             "max_gaussians": self.gaussian_budget(min(run.pixels / 20, 100 * run.steps)),
+            # The higher of two groups' means passes a threshold more often than one mean does.
+            "densify_grad_thresh": 0.0007 if run.groups > 1 else 0.0005,
             "stride_unit": 0.005 * run.scene_depth,
             "densify_size_thresh": 0.005 * run.scene_depth,
         }

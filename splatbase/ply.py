@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import BinaryIO
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from splatbase.ply_format import write_vertices
+from splatbase.ply_format import write_header
 from splatbase.render import Gaussians
 
 _INVISIBLE_LOGIT = -5.5373  # an opacity of 1/255
+_ROWS_AT_ONCE = 2**15  # the whole table would triple the memory that the Gaussians take
 
 
 def visible_count(gaussians: Gaussians) -> int:
@@ -23,17 +25,18 @@ def is_written(gaussians: Gaussians) -> Tensor:
     return total.isfinite() & (gaussians.opacities[:, 0] >= _INVISIBLE_LOGIT)
 
 
+@torch.no_grad()
 def write_ply(gaussians: Gaussians, file: BinaryIO, comments: Sequence[str] = ("Vertical Axis: z",)) -> None:
-    rest = gaussians.features_rest.transpose(1, 2).flatten(1)
-    columns = [gaussians.means, torch.zeros_like(gaussians.means), gaussians.features_dc, rest]
-    table = torch.cat([*columns, gaussians.opacities, gaussians.scales, gaussians.quats], dim=1).detach()
-    kept = is_written(gaussians)
-    table = table if kept.all() else table[kept]
-
     def numbered(prefix: str, count: int) -> list[str]:
         return [f"{prefix}_{number}" for number in range(count)]
 
-    names = ["x", "y", "z", "nx", "ny", "nz", *numbered("f_dc", 3), *numbered("f_rest", rest.shape[1]), "opacity"]
+    rest = 3 * gaussians.features_rest.shape[1]
+    names = ["x", "y", "z", "nx", "ny", "nz", *numbered("f_dc", 3), *numbered("f_rest", rest), "opacity"]
     names += numbered("scale", 3) + numbered("rot", 4)
-    vertices = table.cpu().numpy().astype("<f4", copy=False).view([(name, "<f4") for name in names])[:, 0]
-    write_vertices(file, vertices, *comments)
+    kept = is_written(gaussians).nonzero()[:, 0]
+    write_header(file, len(kept), np.dtype([(name, "<f4") for name in names]), comments)
+    for rows in kept.split(_ROWS_AT_ONCE):
+        some = gaussians.rows(rows)
+        columns = [some.means, torch.zeros_like(some.means), some.features_dc, some.features_rest.mT.flatten(1)]
+        table = torch.cat([*columns, some.opacities, some.scales, some.quats], dim=1)
+        file.write(table.cpu().numpy().astype("<f4", copy=False).data)

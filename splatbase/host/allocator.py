@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_STEPS_PER_RETURN = 50
+STEPS_PER_RETURN = 50
 
 
 def keep_freed_memory() -> None:
@@ -18,9 +18,9 @@ def keep_freed_memory() -> None:
             _GLIBC.mallopt(setting, 2**30)
 
 
-def return_freed_memory(step: int) -> None:
-    """Now and then. Small, lasting objects split the kept blocks, which would otherwise pile up, one for each photo."""
-    if _GLIBC and (step + 1) % _STEPS_PER_RETURN == 0:
+def return_freed_memory() -> None:
+    """Small, lasting objects split the kept blocks, and after densification none has the size that is wanted."""
+    if _GLIBC:
         _GLIBC.malloc_trim(0)
 
 

@@ -35,6 +35,7 @@ class Run:
     """Of all training photos together."""
     scene_depth: float
     """The typical distance from a training camera to what it sees, in scene units."""
+    groups: int = 1
 
     def share(self, fraction: float) -> int:
         """That part of the run, and at least one step."""

@@ -71,7 +71,7 @@ def prepare_run(config: "SplatTrainerConfig") -> Start | None:
         raise Refusal(
             f"The run cannot be written to {config.get_base_dir()} ({error}). Choose another --output-dir."
         ) from error
-    kind, count = config.machine.device_type.upper(), config.device_count()
+    kind, count = "CPU" if config.machine.device_type == "cpu" else "GPU", config.device_count()
     devices = f"the {kind}" if count == 1 else f"{count} {kind} devices"
     say(f"Training for {config.max_num_iterations:,} steps on {devices}, in {folder}")
     return start
@@ -113,7 +113,8 @@ def _checkpoint_to_resume(config: "SplatTrainerConfig") -> Path | None:
 def _fill_defaults(config: "SplatTrainerConfig", capture: Capture, scene_depth: float) -> None:
     alone = config.default_steps(capture)
     fill_unset(config, {"max_num_iterations": max(alone // config.device_count(), min(alone, config.short_run))})
-    run = Run(config.max_num_iterations, len(capture.train), capture.train_pixels, scene_depth)
+    groups = len({capture.groups.get(photo.name) for photo in capture.train})
+    run = Run(config.max_num_iterations, len(capture.train), capture.train_pixels, scene_depth, groups)
     # Scoring a photo takes about as long as a step, and should stay a small part of the run.
     scoring_interval = max(run.share(0.1), min(30 * len(capture.held_out), run.share(0.34)))
     fill_unset(

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from splatbase.densify import clear_statistics, undone_on_failure
 from splatbase.errors import Refusal
-from splatbase.host.allocator import keep_freed_memory, return_freed_memory, sparing_old_objects
+from splatbase.host.allocator import STEPS_PER_RETURN, keep_freed_memory, return_freed_memory, sparing_old_objects
 from splatbase.host.guard import Guard
 from splatbase.host.messages import host_is_quiet, refusals_end_the_command, say
 from splatbase.host.pipeline import SplatPipeline
@@ -163,6 +163,7 @@ class SplatTrainer(Trainer):
             loss, losses, metrics = self.train_iteration(step)
             if refines := model.strategy.refines_at(step):
                 self._pool_statistics()  # which leaves only the leader any to densify by
+                return_freed_memory()
             # Being able to undo holds a second copy of the model, and only a GPU's lack of memory can be survived.
             with nullcontext() if self.device == "cpu" else undone_on_failure(*self._gaussians_state()):
                 self._run_callbacks(TrainingCallbackLocation.AFTER_TRAIN_ITERATION)
@@ -184,7 +185,8 @@ class SplatTrainer(Trainer):
         if step_check(step, self.config.steps_per_save):
             self.save_checkpoint(step)
         writer.write_out_storage()
-        return_freed_memory(step)
+        if refines or self.steps_done % STEPS_PER_RETURN == 0:
+            return_freed_memory()
 
     def _gaussians_state(self) -> tuple[Any, Any, Any]:
         return self.pipeline.model.gauss_params, self.optimizers.optimizers, self.pipeline.model.strategy_state
