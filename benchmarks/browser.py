@@ -43,11 +43,14 @@ _LOOK = """async ([pose, [left, right, top, bottom], near]) => {
   camera.matrix.set(...pose, 0, 0, 0, 1).decompose(camera.position, camera.quaternion, camera.scale);
   camera.updateMatrixWorld();
   camera.projectionMatrix.makePerspective(near * left, near * right, near * top, near * bottom, near, 1e7 * near);
-  do {
-    await spark.update({ scene, camera });
-    await new Promise((done) => setTimeout(done, 20));
-  } while (spark.sorting || spark.sortDirty);
+  const sorted = async () => { while (spark.sorting) await new Promise((done) => setTimeout(done, 20)); };
+  const { onDirty } = spark;
+  spark.onDirty = undefined;  // a frame takes seconds without a GPU
+  await sorted();
+  await spark.update({ scene, camera });
+  await sorted();
   draw();
+  spark.onDirty = onDirty;
   return document.querySelector("canvas").toDataURL();
 }"""
 
