@@ -26,10 +26,10 @@ def timed_run(method: str, scene: Path, devices: int, steps: int) -> tuple[float
         subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, stdout=subprocess.DEVNULL, check=True)
         rows = json.loads(next(Path(scratch).rglob("history.json")).read_bytes())
     first, last = rows[1], rows[-2]
-    return (last["step"] - first["step"]) / (last["seconds"] - first["seconds"]), last["gaussians"]
+    return (last["step"] - first["step"]) / (last["seconds"] - first["seconds"]), int(last["gaussians"])
 
 
-def main(scene: Positional[Path], devices: int = 2, steps: int = 160) -> None:
+def main(scene: Positional[Path], devices: int = 2, steps: int = 100) -> None:
     """Run it on a quiet machine."""
     rows = []
     for method, views in (("dropoutgs", 1), ("crossgrad", 2)):

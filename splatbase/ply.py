@@ -33,10 +33,10 @@ def write_ply(gaussians: Gaussians, file: BinaryIO, comments: Sequence[str] = ("
     rest = 3 * gaussians.features_rest.shape[1]
     names = ["x", "y", "z", "nx", "ny", "nz", *numbered("f_dc", 3), *numbered("f_rest", rest), "opacity"]
     names += numbered("scale", 3) + numbered("rot", 4)
-    kept = is_written(gaussians).nonzero()[:, 0]
-    write_header(file, len(kept), np.dtype([(name, "<f4") for name in names]), comments)
-    for rows in kept.split(_ROWS_AT_ONCE):
-        some = gaussians.rows(rows)
+    kept = is_written(gaussians)
+    write_header(file, int(kept.sum()), np.dtype([(name, "<f4") for name in names]), comments)
+    for start in range(0, len(kept), _ROWS_AT_ONCE):
+        some = gaussians.rows(rows := slice(start, start + _ROWS_AT_ONCE))
         columns = [some.means, torch.zeros_like(some.means), some.features_dc, some.features_rest.mT.flatten(1)]
         table = torch.cat([*columns, some.opacities, some.scales, some.quats], dim=1)
-        file.write(table.cpu().numpy().astype("<f4", copy=False).data)
+        file.write(table.cpu().numpy()[kept[rows].cpu().numpy()].astype("<f4", copy=False).data)

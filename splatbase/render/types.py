@@ -30,8 +30,8 @@ class Gaussians:
     features_dc: Tensor  # [N, 3]
     features_rest: Tensor  # [N, K - 1, 3]
 
-    def rows(self, chosen: Tensor) -> "Gaussians":
-        """By their indices, or by [N] bools."""
+    def rows(self, chosen: Tensor | slice) -> "Gaussians":
+        """By a slice, by their indices, or by [N] bools."""
         return Gaussians(*(values[chosen] for values in vars(self).values()))
 
 
