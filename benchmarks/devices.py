@@ -23,7 +23,9 @@ def timed_run(method: str, scene: Path, devices: int, steps: int) -> tuple[float
     with tempfile.TemporaryDirectory() as scratch:
         flags = f"{_FIXED} --max-num-iterations {steps} --machine.num-devices {devices}".split()
         command = [Path(sys.executable).with_name("ns-train"), method, "--data", scene, "--output-dir", scratch, *flags]
-        subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(
+            list(map(str, command)), env=os.environ | {"OMP_NUM_THREADS": "1"}, stdout=subprocess.DEVNULL, check=True
+        )
         rows = json.loads(next(Path(scratch).rglob("history.json")).read_bytes())
     first, last = rows[1], rows[-2]
     return (last["step"] - first["step"]) / (last["seconds"] - first["seconds"]), int(last["gaussians"])

@@ -21,7 +21,7 @@ def visible_count(gaussians: Gaussians) -> int:
 
 def is_written(gaussians: Gaussians) -> Tensor:
     """[N] bool: whether each is finite, and opaque enough to be seen."""
-    total = sum(values.detach().flatten(1).sum(dim=1) for values in vars(gaussians).values())
+    total = torch.stack([values.detach().flatten(1).sum(dim=1) for values in vars(gaussians).values()]).sum(dim=0)
     return total.isfinite() & (gaussians.opacities[:, 0] >= _INVISIBLE_LOGIT)
 
 

@@ -48,7 +48,8 @@ def pose_many(photos: Path, names: list[str], workspace: Path) -> tuple[Outcome,
         return Outcome(dict.fromkeys(range(len(names)), Fault.ONE_SPOT)), True
     announce(f"Posing {len(names)} photos: placing and checking the cameras")
     outcomes = []
-    for mapper in [_map_globally, _map_incrementally] if len(names) > GLOBAL_ABOVE else [_map_incrementally]:
+    for is_global in (True, False) if len(names) > GLOBAL_ABOVE else (False,):
+        mapper = _map_globally if is_global else _map_incrementally
         found = mapper(database, photos, workspace / "models")
         largest = max(found.values(), key=lambda model: model.num_reg_images(), default=pycolmap.Reconstruction())
         outcomes.append(_checked(_polished(largest) if found else largest, numbers, views))
@@ -57,12 +58,12 @@ def pose_many(photos: Path, names: list[str], workspace: Path) -> tuple[Outcome,
     return max(outcomes, key=lambda outcome: len(outcome[0].poses))
 
 
-def _map_incrementally(*paths: Path) -> dict[int, pycolmap.Reconstruction]:
+def _map_incrementally(database: Path, *paths: Path) -> dict[int, pycolmap.Reconstruction]:
     # Threads would sum in a different order each time.
     options = pycolmap.IncrementalPipelineOptions(num_threads=1, random_seed=SEED, min_model_size=2)
     options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.4
     options.ba_global_max_refinements = 2
-    return pycolmap.incremental_mapping(*paths, options)
+    return pycolmap.incremental_mapping(database, *paths, options)
 
 
 def _map_globally(database: Path, *paths: Path) -> dict[int, pycolmap.Reconstruction]:
