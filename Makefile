@@ -5,8 +5,9 @@ BIN := $(VENV)/bin
 EXTRAS := $(if $(shell command -v nvidia-smi),dev-cuda,dev)
 INSTALLED := $(VENV)/installed-$(EXTRAS)
 COMMA := ,
+TRAINING_TESTS := tests/host tests/crossgrad tests/dropoutgs
 
-.PHONY: install demo test gpu-check system-packages
+.PHONY: install demo test test-training test-others gpu-check system-packages
 
 install: $(INSTALLED)
 
@@ -26,8 +27,17 @@ test: system-packages install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -m "not gpu"
+	$(MAKE) --jobs 2 --output-sync test-training test-others
+
+# Two halves of one thread each, as most tests cannot use a second core.
+test-training test-others: export OMP_NUM_THREADS = 1
+
+test-training:
+	$(BIN)/pytest -m "not gpu" $(TRAINING_TESTS)
 	$(BIN)/python -m tests.second_device -m pytest -m gpu
+
+test-others:
+	$(BIN)/pytest -m "not gpu" $(addprefix --ignore ,$(TRAINING_TESTS))
 
 gpu-check: install
 	$(BIN)/python -m benchmarks.gpu --build-only
