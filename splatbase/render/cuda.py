@@ -19,7 +19,7 @@ class CudaSplats:
         sh_degree: int,
         antialiased: bool,
         opacity_factor: Tensor | None,
-        hold_harmonics: bool,
+        hold_harmonics: bool = False,
     ) -> None:
         self.view = view
         radii, self._centres, self._depths, self._conics, compensations = gsplat.fully_fused_projection(

@@ -133,7 +133,7 @@ class CpuSplats:
         sh_degree: int,
         antialiased: bool,
         opacity_factor: Tensor | None,
-        hold_harmonics: bool,
+        hold_harmonics: bool = False,
     ) -> None:
         self.view = view
         shape = (gaussians.means, gaussians.scales, gaussians.quats, gaussians.opacities)
