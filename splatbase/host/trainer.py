@@ -1,5 +1,6 @@
 """Nerfstudio's trainer: guarded steps, exact resumption, and a clean end however the run stops."""
 
+import importlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -86,6 +87,8 @@ class SplatTrainer(Trainer):
 
     @refusals_end_the_command()
     def train(self) -> None:
+        # Importing it takes over SIGTERM, so that must not wait until the first photo is undistorted.
+        importlib.import_module("pycolmap")
         self.pipeline.datamanager.train_dataparser_outputs.save_dataparser_transform(
             self.base_dir / "dataparser_transforms.json"
         )
