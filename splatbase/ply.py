@@ -14,15 +14,15 @@ _INVISIBLE_LOGIT = -5.5373  # an opacity of 1/255
 _ROWS_AT_ONCE = 2**15  # the whole table would triple the memory that the Gaussians take
 
 
-def visible_count(gaussians: Gaussians) -> int:
-    """Of the Gaussians that a file holds."""
-    return int((gaussians.opacities >= _INVISIBLE_LOGIT).sum())
-
-
 def is_written(gaussians: Gaussians) -> Tensor:
     """[N] bool: whether each is finite, and opaque enough to be seen."""
     total = torch.stack([values.detach().flatten(1).sum(dim=1) for values in vars(gaussians).values()]).sum(dim=0)
     return total.isfinite() & (gaussians.opacities[:, 0] >= _INVISIBLE_LOGIT)
+
+
+def visible_count(gaussians: Gaussians) -> int:
+    """Of the Gaussians that a file holds."""
+    return int(is_written(gaussians).sum())
 
 
 @torch.no_grad()

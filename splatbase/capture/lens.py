@@ -1,6 +1,6 @@
 """COLMAP's camera models, through pycolmap, and the one that it lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from functools import cache
 from typing import Any
@@ -28,6 +28,12 @@ def _create(model_id: Any) -> Any:
     import pycolmap
 
     return pycolmap.Camera.create_from_model_id(0, model_id, 1.0, 1, 1)
+
+
+def load_models(lenses: Iterable[Lens | None]) -> None:
+    """Importing pycolmap takes over SIGTERM, so whoever handles that signal calls this first."""
+    for model in {lens.model for lens in lenses if lens and not is_ideal(lens)} - {BROWN}:
+        _template(model)
 
 
 def parameter_count(model: str | int) -> int:

@@ -37,7 +37,7 @@ def encode_spz(gaussians: Gaussians, pixel_sizes: np.ndarray, antialiased: bool 
         _smallest_three(np.roll(quats, -1, axis=1)),
         _bytes(128 * rest + 128, _HARMONIC_STEP),
     ]
-    header = _HEADER.pack(b"NGSP", 3, len(means), math.isqrt(rest.shape[1] + 1) - 1, bits, antialiased)
+    header = _HEADER.pack(b"NGSP", 3, len(means), gaussians.sh_degree, bits, antialiased)
     return gzip.compress(b"".join([header, *(plane.tobytes() for plane in planes)]), 6, mtime=0)
 
 

@@ -1,6 +1,5 @@
 """Splatfacto on our rasterizer and loss."""
 
-import math
 import sys
 from dataclasses import replace
 from functools import cached_property, reduce
@@ -190,7 +189,7 @@ class SplatModel(SplatfactoModel):
         return project(gaussians, view, self._sh_degree(gaussians), antialiased, opacity_factor, holds)
 
     def _sh_degree(self, gaussians: Gaussians) -> int:
-        return min(self.step // self.config.sh_degree_interval, math.isqrt(gaussians.features_rest.shape[1] + 1) - 1)
+        return min(self.step // self.config.sh_degree_interval, gaussians.sh_degree)
 
     def draw(self, view: View, background: Tensor) -> Drawing:
         depth = self.config.output_depth_during_training or any(part.needs_depth() for part in self.parts)

@@ -1,6 +1,5 @@
 """Nerfstudio's trainer: guarded steps, exact resumption, and a clean end however the run stops."""
 
-import importlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -18,6 +17,7 @@ from nerfstudio.utils.misc import step_check
 from nerfstudio.utils.writer import EventName, TimeWriter
 from torch import Tensor
 
+from splatbase.capture.lens import load_models
 from splatbase.densify import clear_statistics, undone_on_failure
 from splatbase.errors import Refusal
 from splatbase.host.allocator import STEPS_PER_RETURN, keep_freed_memory, return_freed_memory, sparing_old_objects
@@ -87,8 +87,8 @@ class SplatTrainer(Trainer):
 
     @refusals_end_the_command()
     def train(self) -> None:
-        # Importing it takes over SIGTERM, so that must not wait until the first photo is undistorted.
-        importlib.import_module("pycolmap")
+        capture = self.pipeline.datamanager.capture
+        load_models(photo.lens for photo in capture.train + capture.held_out)
         self.pipeline.datamanager.train_dataparser_outputs.save_dataparser_transform(
             self.base_dir / "dataparser_transforms.json"
         )

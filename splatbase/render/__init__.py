@@ -46,7 +46,7 @@ def project(
     """
     if not 0 <= sh_degree <= MAX_SH_DEGREE:
         raise Refusal(f"SH degree {sh_degree} is not supported: it must lie between 0 and {MAX_SH_DEGREE}.")
-    if gaussians.features_rest.shape[1] < (sh_degree + 1) ** 2 - 1:
+    if gaussians.sh_degree < sh_degree:
         raise ValueError(f"features_rest has too few coefficients for SH degree {sh_degree}")
     # Every ns-* command imports this package, and most need neither back end.
     if gaussians.means.is_cuda:

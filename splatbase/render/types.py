@@ -30,6 +30,11 @@ class Gaussians:
     features_dc: Tensor  # [N, 3]
     features_rest: Tensor  # [N, K - 1, 3]
 
+    @property
+    def sh_degree(self) -> int:
+        """The highest that there are coefficients for."""
+        return math.isqrt(self.features_rest.shape[1] + 1) - 1
+
     def rows(self, chosen: Tensor | slice) -> "Gaussians":
         """By a slice, by their indices, or by [N] bools."""
         return Gaussians(*(values[chosen] for values in vars(self).values()))
@@ -83,8 +88,8 @@ class View:
 
     def reduced(self, factor: int) -> "View":
         """The view of an image whose `factor` × `factor` blocks were averaged, and its remainder cut."""
-        lens = (self.fx / factor, self.fy / factor, self.cx / factor, self.cy / factor)
-        return View(self.world_to_camera, *lens, self.width // factor, self.height // factor, self.near)
+        lens = {name: getattr(self, name) / factor for name in ("fx", "fy", "cx", "cy")}
+        return replace(self, **lens, width=self.width // factor, height=self.height // factor)
 
 
 @dataclass

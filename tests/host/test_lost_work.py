@@ -16,6 +16,7 @@ import torch
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
+from splatbase.capture import lens
 from splatbase.host.checkpoint import checkpoints_in
 from splatcli.main import main
 from tests.runs import ns_train, prepare, read_ply, start_command, train
@@ -144,3 +145,16 @@ def test_ctrl_c_ends_inspect_quietly(town, monkeypatch):
     with pytest.raises(SystemExit, match="130"):
         main(["inspect", str(town)])
     signal.signal(signal.SIGINT, usual)
+
+
+def test_pycolmap_is_loaded_before_training_handles_signals_as_its_import_takes_sigterm(town, tmp_path, monkeypatch):
+    poses = shutil.copytree(town, tmp_path / "town") / "transforms.json"
+    poses.write_text(json.dumps(json.loads(poses.read_text()) | {"k1": 0.05}))
+    trainer, handlers = prepare("crossgrad", poses.parent, tmp_path, 1, data__seeding="points"), []
+    template = lens._template
+    monkeypatch.setattr(
+        lens, "_template", lambda model: handlers.append(signal.getsignal(signal.SIGTERM)) or template(model)
+    )
+    usual = signal.getsignal(signal.SIGTERM)
+    trainer.train()
+    assert handlers[0] == usual
