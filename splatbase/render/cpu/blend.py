@@ -88,10 +88,12 @@ def _blend_tiles(
         _reset(state, _THINNED, _STATE if with_thinned else 0)
         while start < stop and still_open != 0:
             for entry in range(start, min(start + _ENTRIES_PER_LOOK, stop)):
-                fetch_ahead(rows, lists, entry, stop)
                 number = lists.splats[np.uint64(entry)]
                 is_kept = len(keep) == 0 or keep[number]
-                blocks = lists.blocks[np.uint64(entry)] & (still_open if is_kept | with_thinned else 0)
+                if not (is_kept | with_thinned):
+                    continue
+                fetch_ahead(rows, lists, entry, stop)
+                blocks = lists.blocks[np.uint64(entry)] & still_open
                 blended[np.uint64(entry)] = blocks
                 splat, kept = read_splat(rows[number], pixels), broadcast(is_kept)
                 while blocks != 0:
