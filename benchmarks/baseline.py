@@ -47,7 +47,8 @@ class BaselineModel(SplatModel):
         self.ssim = SSIM(data_range=1.0, size_average=True, channel=3)
 
     def make_strategy(self, **settings: Any) -> Densifier:
-        settings["pause_refine_after_reset"] = self.num_train_data + self.config.refine_every
+        stretch = self.config.refine_every / SplatfactoModelConfig.refine_every
+        settings["pause_refine_after_reset"] = round(stretch * self.num_train_data) + self.config.refine_every
         return StockDensifier(**settings)
 
 
@@ -58,14 +59,17 @@ class BaselineModelConfig(SplatModelConfig):
     split_lengthwise: bool = False
     antialias_every: int = 0
     spatial_order: bool = False
+    fully_scaled: bool = False
+    """Whether the periods of densification and of opacity resets shrink with the run, as the other schedules do."""
 
     def defaults(self, run: Run) -> dict[str, Any]:
         stock = SplatfactoModelConfig()
-        stretched = {name: run.share(getattr(stock, name) / STOCK_STEPS) for name in _STRETCHED}
+        names = _STRETCHED + ["refine_every"] * self.fully_scaled
+        stretched = {name: run.share(getattr(stock, name) / STOCK_STEPS) for name in names}
         return (
             super().defaults(run)
-            | stretched
             | {name: getattr(stock, name) for name in _KEPT}
+            | stretched
             | {"opacity_decay": 0.0, "max_gaussians": GAUSSIAN_LIMIT, "near_plane": NEAR_PLANE}
         )
 

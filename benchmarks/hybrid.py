@@ -2,79 +2,114 @@
 
 import os
 import statistics
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import tyro
 from tyro.conf import Positional
 
-from benchmarks.jobs import Job, Result, print_table, run_jobs
+from benchmarks.jobs import Job, Result, mean_of, print_table, run_jobs
+from benchmarks.launch import configure
 from crossgrad_ns.grouping import group_photos
+from crossgrad_ns.length import default_views
 from crossgrad_ns.reconcile import RECONCILERS
-from splatbase.capture.options import CaptureOptions
-from splatbase.capture.read import read_capture
+from splatbase.capture.capture import Capture
 from splatbase.capture.seeding import seed
+from splatbase.host.flags import STOCK_STEPS
 from splatcli.town import TOWNS, write_town
 
-VARIANTS = ["balanced", "mostly-street", "mostly-aerial", "long-street"]
-LEVERS = [
-    "split-lengthwise False",
-    "stride-unit 0",
-    "densify-by-pixels False",
-    "densify-by-group False",
-    "compensate-exposure False",
+Part = Literal["real", "towns", "lengths", "full", "ablation"]
+Table = dict[str, list[Job]]  # a row is the mean of its jobs
+
+_TOWNS = ["hard", "balanced", "mostly-street", "mostly-aerial", "long-street"]
+_DATA, _MODEL = "--pipeline.datamanager.", "--pipeline.model."
+_LEVERS = [
+    *(_DATA + flag for flag in ["pairing random", "pairing active", "minority-share 0.5", "seeding points"]),
+    *(f"{_MODEL}reconciler {name}" for name in RECONCILERS if name != "project"),
+    *(f"{_MODEL}{name} 0" for name in ["surface-weight", "stride-unit"]),
+    *(f"{_MODEL}{name} False" for name in ["split-lengthwise", "densify-by-pixels", "densify-by-group"]),
+    _MODEL + "compensate-exposure False",
 ]
+_ABLATION_STEPS = 600
+
+
+@cache
+def _capture(job: Job) -> Capture:
+    return replace(configure("crossgrad", job.flags.split()).pipeline.datamanager, data=job.data).read()
+
+
+def _taking(job: Job, steps: float, flags: str = "", method: str = "crossgrad") -> Job:
+    return Job(method, job.data, f"{job.flags} --max-num-iterations {round(steps)} {flags}".strip())
+
+
+def _at_equal_views(scenes: Table) -> Table:
+    table = {}
+    for name, jobs in scenes.items():
+        for row, flags in (("baseline", ""), ("baseline, fully scaled", _MODEL + "fully-scaled True")):
+            table[f"{name}, {row}"] = [_taking(job, default_views(_capture(job)), flags, "baseline") for job in jobs]
+        table[f"{name}, crossgrad"] = jobs
+    return table
+
+
+def _lengths(scenes: Table) -> Table:
+    return {
+        f"{name}, {factor}×": [_taking(job, factor * default_views(_capture(job)) / 2) for job in jobs]
+        for name, jobs in scenes.items()
+        for factor in (0.5, 1, 2, 5)
+    }
+
+
+def _ablation(town: Job) -> Table:
+    def seeds(flags: str, steps: int = _ABLATION_STEPS) -> list[Job]:
+        return [_taking(town, steps, f"{_MODEL}max-gaussians 5000000 {flags} --machine.seed {n}") for n in (42, 43, 44)]
+
+    single = {f"one view, {n}× the steps": seeds(_DATA + "pairing single", n * _ABLATION_STEPS) for n in (1, 2)}
+    return {"the default": seeds("")} | single | {f"`{flag.split('.', 2)[2]}`": seeds(flag) for flag in _LEVERS}
 
 
 def main(
     data: Positional[Path],
+    parts: tuple[Part, ...] = ("real", "towns", "lengths", "full", "ablation"),
     results: Path = Path("outputs/benchmarks"),
     workers: int = os.cpu_count() or 1,
-    steps: int = 3000,
-    small_steps: int = 600,
 ) -> None:
-    """`data` holds hybrid/boruszyn. The baseline takes twice the `steps`. No workers prints the results so far."""
-    towns = {name: results / name for name in [*VARIANTS, "small"]}
-    for name, folder in towns.items():
-        if not (folder / "transforms.json").exists():
-            write_town(folder, TOWNS[name])
-
-    def job(method: str, scene: Path, length: int, flags: str = "") -> Job:
-        return Job(method, scene, f"--max-num-iterations {length} {flags}")
-
-    scenes = {}
-    for scene in [data / "hybrid" / "boruszyn", *(towns[name] for name in VARIANTS)]:
-        scenes[f"{scene.name}, baseline"] = job("baseline", scene, 2 * steps)
-        scenes[f"{scene.name}, crossgrad"] = job("crossgrad", scene, steps)
-    small, pairing = towns["small"], "--pipeline.datamanager.pairing"
-    ablation = {
-        **{f"the default, seed {n}": job("crossgrad", small, small_steps, f"--machine.seed {n}") for n in (42, 43, 44)},
-        **{f"one view, {n}T steps": job("crossgrad", small, n * small_steps, f"{pairing} single") for n in (1, 2)},
-        **{f"{name} pairs": job("crossgrad", small, small_steps, f"{pairing} {name}") for name in ("random", "active")},
-        **{
-            str(name): job("crossgrad", small, small_steps, f"--pipeline.model.reconciler {name}")
-            for name in RECONCILERS
-        },
-        "baseline, 2T steps": job("baseline", small, 2 * small_steps),
-        **{f"`{lever}`": job("crossgrad", small, small_steps, f"--pipeline.model.{lever}") for lever in LEVERS},
+    """`data` holds hybrid/boruszyn and dense/. With no workers, the results so far are printed."""
+    for name in _TOWNS if set(parts) != {"real"} else []:
+        if not (results / name / "transforms.json").exists():
+            write_town(results / name, TOWNS[name])
+    towns = {name: [Job("crossgrad", results / name)] for name in _TOWNS}
+    small = _DATA + "max-photo-size 256"
+    splits = (f"{_DATA}held-out-photos {' '.join(map(str, range(first, 28, 8)))}" for first in (0, 2, 4, 6))
+    real = {"boruszyn": [Job("crossgrad", data / "hybrid/boruszyn", f"{small} {split}") for split in splits]}
+    real |= {name: [Job("crossgrad", data / "dense" / name, small)] for name in ("garden", "bear")}
+    both = {"garden": real["garden"], "hard": towns["hard"]}
+    tables = {
+        "real": lambda: _at_equal_views(real),
+        "towns": lambda: _at_equal_views(towns),
+        "lengths": lambda: _lengths(real | both),
+        "full": lambda: {name: [_taking(job, STOCK_STEPS, "", "baseline")] for name, (job,) in both.items()},
+        "ablation": lambda: _ablation(towns["hard"][0]),
     }
-    del ablation["project"]  # the default
+    for part in parts:
+        table = tables[part]()
+        found = run_jobs([job for jobs in table.values() for job in jobs], results, workers)
+        rows = [[name, *_cells(jobs, found)] for name, jobs in table.items() if found.keys() >= set(jobs)]
+        print_table(part, ["", "PSNR", "near", "far", "SSIM", "Gaussians", "seconds"], rows)
 
-    found = run_jobs([*scenes.values(), *ablation.values()], results, workers)
-    for title, jobs in (("Scenes", scenes), (f"The small town, T = {small_steps:,}", ablation)):
-        rows = [[name, *_cells(job, found[job])] for name, job in jobs.items() if job in found]
-        print_table(title, ["", "PSNR", "near", "far", "Gaussians", "seconds"], rows)
 
-
-def _cells(job: Job, result: Result) -> list[str]:
-    """The baseline has no groups of its own, so all runs are scored by the default grouping."""
-    capture = read_capture(job.data, CaptureOptions())
-    groups = group_photos(capture, seed(capture, "points", 0, 0), "auto").by_name(capture)
-    by_group = [
-        [scores["psnr"] for name, scores in result["photos"].items() if groups[name] == group]
-        for group in ("near", "far")
-    ]
-    means = (f"{statistics.fmean(values):.2f}" if values else "–" for values in by_group)
-    return [f"{result['psnr']:.2f}", *means, f"{result['gaussians']:,}", f"{result['seconds']:.0f}"]
+def _cells(jobs: list[Job], found: dict[Job, Result]) -> list[str]:
+    """The baseline has no groups of its own, so all runs are scored by the grouping that the points give."""
+    by_group: dict[str, list[float]] = {"near": [], "far": []}
+    for job in jobs:
+        capture = _capture(replace(job, flags=job.flags.partition("--max-num-iterations")[0]))
+        groups = group_photos(capture, seed(capture, "points", 0, 0), "auto").by_name(capture)
+        for name, scores in found[job]["photos"].items():
+            by_group[groups[name]].append(scores["psnr"])
+    sides = [f"{statistics.fmean(values):.2f}" if by_group["far"] and values else "–" for values in by_group.values()]
+    others = [mean_of(found, jobs, *column) for column in (("ssim", 3), ("gaussians", 0), ("seconds", 0))]
+    return [mean_of(found, jobs, "psnr"), *sides, *others]
 
 
 if __name__ == "__main__":

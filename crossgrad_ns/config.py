@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from nerfstudio.plugins.types import MethodSpecification
 
+from crossgrad_ns.length import default_views
 from crossgrad_ns.pipeline import CrossGradPipelineConfig
 from dropoutgs_ns.flags import DropoutFlags
 from splatbase.capture.capture import Capture
-from splatbase.host.flags import STOCK_STEPS, UNSET, Idle, Run, fill_unset, switched_off
+from splatbase.host.flags import UNSET, Idle, Run, fill_unset, switched_off
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.trainer_config import SplatTrainerConfig
 
@@ -25,9 +26,7 @@ class CrossGradConfig(SplatTrainerConfig):
         fill_unset(self.pipeline.model, {"depth_weight": DropoutFlags.depth_weight if has_maps else 0.0})
 
     def default_steps(self, capture: Capture) -> int:
-        """As many views as splatfacto renders, or twenty for each photo."""
-        views = max(STOCK_STEPS, 20 * len(capture.train))
-        return views if self.pipeline.datamanager.pairing == "single" else views // 2
+        return default_views(capture) // (1 if self.pipeline.datamanager.pairing == "single" else 2)
 
     def idle_flags(self) -> dict[str, Idle]:
         data = self.pipeline.datamanager

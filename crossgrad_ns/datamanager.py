@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from crossgrad_ns.grouping import Rule, group_photos
 from crossgrad_ns.pairing import Pairing, Pairs
@@ -12,6 +12,7 @@ from splatbase.errors import Refusal
 from splatbase.host.datamanager import SplatDatamanager, SplatDatamanagerConfig
 from splatbase.host.flags import Idle, switched_off
 from splatbase.host.messages import say
+from splatbase.ranges import Range, check_ranges
 
 
 @dataclass
@@ -25,16 +26,25 @@ class CrossGradDatamanagerConfig(SplatDatamanagerConfig):
     pairing: Pairing = "balanced"
     """A step's photos: one near and one far (balanced), any two (random), two whose losses differ (active), or just
     one (single)."""
+    minority_share: float | None = None
+    """With balanced pairing, the share of the views that the smaller group gets, up to 0.5. By default midway between
+    that and its share of the photos."""
 
+    added_later: ClassVar = {"minority_share": 0.5}
     settled_at_start = (*SplatDatamanagerConfig.settled_at_start, "grouping", "far_pattern")
 
     def check(self) -> None:
         super().check()
+        check_ranges(self, "pipeline.datamanager.", {"minority_share": Range(0.01, 0.5, high_included=True)})
         if self.train_cameras_sampling_strategy != "random" and self.pairing != "single":
             raise Refusal("--pipeline.datamanager.train-cameras-sampling-strategy fps needs pairing single.")
 
     def idle_flags(self) -> dict[str, Idle]:
-        return super().idle_flags() | switched_off(self, "grouping", self.grouping != "names", "far_pattern")
+        return (
+            super().idle_flags()
+            | switched_off(self, "grouping", self.grouping != "names", "far_pattern")
+            | switched_off(self, "pairing", self.pairing != "balanced", "minority_share")
+        )
 
     def group(self, capture: Capture, seeds: Seeds) -> None:
         grouping = group_photos(capture, seeds, self.grouping, self.far_pattern)
@@ -50,7 +60,7 @@ class CrossGradDatamanager(SplatDatamanager):
         self.train_dataset.metadata["far"] = far = [
             self.capture.groups[photo.name] == "far" for photo in self.capture.train
         ]
-        self._pairs = Pairs(config.pairing, far, self.seeded_generator)
+        self._pairs = Pairs(config.pairing, far, self.seeded_generator, config.minority_share)
         self.last_losses: Callable[[], Sequence[float]] = tuple
 
     def views_at(self, draw: int) -> list[int]:

@@ -13,7 +13,7 @@ from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR
 from crossgrad_ns.panel import opposed_gradients
 from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
-from dropoutgs_ns.flags import DropoutFlags
+from dropoutgs_ns.guidance import GuidanceFlags, Surfaces, Surroundings
 from dropoutgs_ns.parts import DROPOUT_PARTS
 from splatbase.host.flags import UNSET, Filled, Run
 from splatbase.host.model import SplatModel
@@ -28,7 +28,7 @@ from splatbase.viewer.shows import Colour, Show
 
 
 @dataclass
-class CrossGradModelConfig(DropoutFlags):
+class CrossGradModelConfig(GuidanceFlags):
     """CrossGrad-GS, for captures that mix near and far cameras."""
 
     _target: type = field(default_factory=lambda: CrossGradModel)
@@ -72,6 +72,7 @@ class CrossGradModelConfig(DropoutFlags):
         shared = super().defaults(run)
         return shared | {
             "rdr_weight": 0.0 if self.dropout_rate is None else shared["rdr_weight"],
+            "surface_weight": 0.5,
             "warmup_length": run.share(0.03),
             "refine_every": min(max(run.share(1 / 30), 10), max(100, run.photos // 2)),
             "resolution_schedule": run.share(0.05),
@@ -80,7 +81,7 @@ class CrossGradModelConfig(DropoutFlags):
             "settle_start": run.share(0.6),
             # By the pass over the photos, as a Gaussian recovers only in the views that show it.
             "opacity_decay": min(0.12 * run.steps / max(run.photos, 12), 15.0),
-            "max_gaussians": self.gaussian_budget(min(run.pixels / 20, 100 * run.steps)),
+            "max_gaussians": self.gaussian_budget(min(run.pixels / 20, 150 * run.steps)),
             # The higher of two groups' means passes a threshold more often than one mean does.
             "densify_grad_thresh": 0.0007 if run.groups > 1 else 0.0005,
             "stride_unit": 0.005 * run.scene_depth,
@@ -104,7 +105,7 @@ class CrossGradModel(SplatModel):
         self.register_buffer("conflict_rates", torch.zeros(len(self.shared_parameters())))
 
     def choose_parts(self) -> list[type[Part]]:
-        return [*super().choose_parts(), *DROPOUT_PARTS]
+        return [*super().choose_parts(), Surfaces, *DROPOUT_PARTS, Surroundings]
 
     def make_strategy(self, **settings: Any) -> GroupDensifier:
         return GroupDensifier(

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from nerfstudio.plugins.types import MethodSpecification
 
+from dropoutgs_ns.length import default_views
 from dropoutgs_ns.model import DropoutGSModelConfig
 from splatbase.capture.capture import Capture
-from splatbase.host.flags import STOCK_STEPS, UNSET, Run, photo_scale
+from splatbase.host.flags import UNSET, Run
 from splatbase.host.optimizers import optimizer_groups
 from splatbase.host.pipeline import SplatPipelineConfig
 from splatbase.host.trainer_config import SplatTrainerConfig
@@ -18,8 +19,7 @@ class DropoutGSConfig(SplatTrainerConfig):
     short_run = 700
 
     def default_steps(self, capture: Capture) -> int:
-        size = photo_scale(capture.train_pixels, len(capture.train))
-        return min(int(round((400 + 100 * len(capture.train)) * max(size, 1), -2)), STOCK_STEPS)
+        return default_views(capture)
 
     def learning_rates(self, run: Run) -> dict[str, float]:
         # It takes more than a few photos to tell a colour that changes with the view from a wrong shape.

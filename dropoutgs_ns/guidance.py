@@ -1,31 +1,66 @@
-"""What our recipe adds to the paper's: keeping to stereo's surfaces, and staying clear off the path."""
+"""What our recipes add to the papers': keeping to stereo's surfaces, and staying clear off the path."""
 
 import math
 import random
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from dropoutgs_ns.flags import DropoutFlags
 from dropoutgs_ns.surfaces import floaters, surface_loss
-from splatbase.capture.seeding.seeds import Seeds
+from splatbase.capture.capture import Capture
+from splatbase.capture.seeding.seeds import SKY_DISTANCE, Seeds
 from splatbase.densify import Optimizers
 from splatbase.host.backdrop import add_backdrop
+from splatbase.host.flags import UNSET, Filled, Idle, Run, idle
 from splatbase.host.model import SplatModel
+from splatbase.ranges import FROM_ZERO, Range
 from splatbase.step.part import Losses, Part
 from splatbase.step.view_pass import ViewPass
 from splatbase.surroundings import bound_sizes_, camera_distances
-
-if TYPE_CHECKING:
-    from dropoutgs_ns.model import DropoutGSModelConfig
 
 _FLOATER_VIEWS = 8
 _BOUND_INTERVAL = 10
 
 
+@dataclass
+class GuidanceFlags(DropoutFlags):
+    surface_weight: Filled[float] = UNSET
+    """The weight of the depths that stereo confirmed. By default set by the method."""
+    remove_floaters: bool = True
+    """Whether densification removes Gaussians in front of the surfaces that stereo confirmed."""
+    max_angular_size: float = 0.08
+    """The most that a Gaussian's standard deviation may be, over its distance from the nearest camera."""
+    backdrop: bool = True
+    """Whether the run ends by adding a far shell, coloured from the photos, for the directions that none saw."""
+    sky_distance: Filled[float] = UNSET
+    """Gaussians this far from the cameras are left out of rendered depth and accumulation. Grows with the scene."""
+
+    added_later: ClassVar = {
+        "surface_weight": 0.0,
+        "remove_floaters": False,
+        "max_angular_size": math.inf,
+        "backdrop": False,
+        "sky_distance": math.inf,
+    }
+
+    def defaults(self, run: Run) -> dict[str, Any]:
+        return super().defaults(run) | {"sky_distance": SKY_DISTANCE / 2 * run.scene_depth}
+
+    def ranges(self) -> dict[str, Range]:
+        positive = dict.fromkeys(["max_angular_size", "sky_distance"], Range(1e-9, high_included=True))
+        return super().ranges() | positive | {"surface_weight": FROM_ZERO}
+
+    def wanting(self, capture: Capture, has_surfaces: bool) -> dict[str, Idle]:
+        unguided = idle(not has_surfaces, "the seeds are not from stereo", "surface_weight", "remove_floaters")
+        return super().wanting(capture, has_surfaces) | unguided
+
+
 class Surfaces(Part):
-    config: "DropoutGSModelConfig"
+    config: GuidanceFlags
 
     def __init__(self, model: SplatModel) -> None:
         super().__init__(model)
@@ -57,7 +92,7 @@ class Surfaces(Part):
 class Surroundings(Part):
     """Bounds the Gaussians' sizes, and ends the run by adding the backdrop."""
 
-    config: "DropoutGSModelConfig"
+    config: GuidanceFlags
     _backdrop_count = 0
 
     @cached_property

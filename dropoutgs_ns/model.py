@@ -2,34 +2,20 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
-from dropoutgs_ns.flags import DropoutFlags
-from dropoutgs_ns.guidance import Surfaces, Surroundings
+from dropoutgs_ns.guidance import GuidanceFlags, Surfaces, Surroundings
 from dropoutgs_ns.parts import DROPOUT_PARTS
-from splatbase.capture.capture import Capture
-from splatbase.capture.seeding.seeds import SKY_DISTANCE
-from splatbase.host.flags import UNSET, Filled, Idle, Run, idle
+from splatbase.host.flags import Run
 from splatbase.host.model import SplatModel
-from splatbase.ranges import FROM_ZERO, Range
 from splatbase.step.part import Part
 
 
 @dataclass
-class DropoutGSModelConfig(DropoutFlags):
+class DropoutGSModelConfig(GuidanceFlags):
     """DropoutGS, for a handful of photos."""
 
     _target: type = field(default_factory=lambda: DropoutGSModel)
-    surface_weight: Filled[float] = UNSET
-    """The weight of the depths that stereo confirmed. By default it rises as photos are added."""
-    remove_floaters: bool = True
-    """Whether densification removes Gaussians in front of the surfaces that stereo confirmed."""
-    max_angular_size: float = 0.08
-    """The most that a Gaussian's standard deviation may be, over its distance from the nearest camera."""
-    backdrop: bool = True
-    """Whether the run ends by adding a far shell, coloured from the photos, for the directions that none saw."""
-    sky_distance: Filled[float] = UNSET
-    """Gaussians this far from the cameras are left out of rendered depth and accumulation. Grows with the scene."""
     rdr_every: int = 2
     """Steps between second renders. Each counts that many times."""
     sh_degree: int = 1
@@ -42,14 +28,6 @@ class DropoutGSModelConfig(DropoutFlags):
     """Fainter Gaussians are removed."""
     ssim_lambda: float = 0.4
     """The share of SSIM in the loss."""
-
-    added_later: ClassVar = {
-        "surface_weight": 0.0,
-        "remove_floaters": False,
-        "max_angular_size": math.inf,
-        "backdrop": False,
-        "sky_distance": math.inf,
-    }
 
     def defaults(self, run: Run) -> dict[str, Any]:
         # A strong decay suits a few photos taken close together. From far apart, blank surfaces would wear thin.
@@ -69,17 +47,8 @@ class DropoutGSModelConfig(DropoutFlags):
             "opacity_decay": min(most_per_step * run.steps, 24 / math.sqrt(max(run.photos, fewest))),
             "surface_weight": min((run.photos / 10) ** 2, 1.0),
             "squared_weight": 5 + 5 * past_few,
-            "sky_distance": SKY_DISTANCE / 2 * run.scene_depth,
             "settle_start": run.share(0.5 + 0.1 * past_few),
         }
-
-    def ranges(self) -> dict[str, Range]:
-        positive = dict.fromkeys(["max_angular_size", "sky_distance"], Range(1e-9, high_included=True))
-        return super().ranges() | positive | {"surface_weight": FROM_ZERO}
-
-    def wanting(self, capture: Capture, has_surfaces: bool) -> dict[str, Idle]:
-        unguided = idle(not has_surfaces, "the seeds are not from stereo", "surface_weight", "remove_floaters")
-        return super().wanting(capture, has_surfaces) | unguided
 
 
 class DropoutGSModel(SplatModel):

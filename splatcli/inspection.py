@@ -5,19 +5,21 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import psutil
 from matplotlib.figure import Figure
 
 from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR, Grouping, group_photos
 from splatbase.capture.capture import Capture
 from splatbase.capture.level import levelled, up_of
-from splatbase.capture.messages import dimensions
+from splatbase.capture.messages import counted, dimensions
 from splatbase.capture.options import CaptureOptions
 from splatbase.capture.read import read_capture
 from splatbase.capture.seeding import seed
-from splatbase.capture.seeding.cloud import FEW_PHOTOS
 from splatbase.capture.seeding.seeds import Seeds
+from splatcli.estimate import default_run, in_words
 
 _NAMES_SHOWN = 12
+_FEW_PHOTOS = 12
 
 
 def inspect_capture(data: Path, options: CaptureOptions, picture: Path) -> None:
@@ -30,6 +32,8 @@ def inspect_capture(data: Path, options: CaptureOptions, picture: Path) -> None:
     names = [photo.name for photo in capture.held_out]
     listed = ", ".join(names[:_NAMES_SHOWN]) + (", …" if len(names) > _NAMES_SHOWN else "")
     method, reason = _suggest(capture, grouping)
+    cores = psutil.cpu_count(logical=False) or 1
+    views, seconds = default_run(method, capture, cores)
     lines = {
         "Layout": capture.layout,
         "Photos": ", ".join(f"{count} at {dimensions(size)}" for size, count in sizes.most_common(4)),
@@ -37,6 +41,7 @@ def inspect_capture(data: Path, options: CaptureOptions, picture: Path) -> None:
         "Points": has_points,
         "Groups": grouping.description,
         "Method": f"{method}, as {reason}: ns-train {method} --data {shlex.quote(str(data))}",
+        "Time": f"{views:,} views, in roughly {in_words(seconds)} on {counted(cores, 'core')}; far less on a GPU",
         "Picture": picture,
     }
     picture.parent.mkdir(parents=True, exist_ok=True)
@@ -45,12 +50,12 @@ def inspect_capture(data: Path, options: CaptureOptions, picture: Path) -> None:
 
 
 def _suggest(capture: Capture, grouping: Grouping) -> tuple[str, str]:
-    if len(capture.train) <= FEW_PHOTOS:
+    if len(capture.train) <= _FEW_PHOTOS:
         return "dropoutgs", "there are few photos"
     nearest, farthest = np.quantile(grouping.distances, [0.05, 0.95])
     if grouping.has_gap or farthest > 2 * nearest:
         return "crossgrad", "the cameras' distances differ widely"
-    if len(capture.train) <= 3 * FEW_PHOTOS:
+    if len(capture.train) <= 3 * _FEW_PHOTOS:
         return "dropoutgs", "there are not many photos, all from a similar distance"
     return "crossgrad", "there are many photos"
 

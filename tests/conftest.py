@@ -17,6 +17,14 @@ def _spare_the_users_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _seed_the_whole_town_from_points():
+    """Stereo would double the time of most tests. Commands that run as processes keep the default."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("splatbase.capture.seeding._MOST_FOR_STEREO", 12)
+        yield
+
+
 @pytest.fixture(scope="session")
 def town(tmp_path_factory):
     """18 photos of 64×48, half from the street and half from the air."""

@@ -1,6 +1,7 @@
 """Starting runs from tests."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,13 @@ def flags(data, output, steps, *more, **settings):
         name = name.replace("model__", "pipeline.model.").replace("data__", "pipeline.datamanager.")
         words += ["--" + name.replace("__", ".").replace("_", "-"), *(value if isinstance(value, list) else [value])]
     return [*map(str, words), *more]
+
+
+def documented_flags(method):
+    """Of the first command on the method's page, as bash expands them."""
+    page = (Path(__file__).parents[1] / "docs" / f"{method}.md").read_text()
+    words = re.findall(rf"```sh\nns-train {method} (.*?)```", page, re.S)[0]
+    return subprocess.check_output(["bash", "-c", f"echo {words}"], text=True).split()
 
 
 def prepare(method, data, output, steps=20, **settings):

@@ -11,6 +11,7 @@ def test_inspect_tells_the_split_the_groups_and_the_method(town, tmp_path, capsy
     main(["inspect", str(town), "--picture", str(tmp_path / "cameras.png")])
     output = capsys.readouterr().out
     assert "14 to train on, 4 held out" in output and "7 near and 7 far" in output and "ns-train crossgrad" in output
+    assert "1,600 views, in roughly a minute" in output
     assert Image.open(tmp_path / "cameras.png").width > 1000
     main(["inspect", str(town), "--picture", str(tmp_path / "cameras.png"), "--train-views", "3"])
     assert "ns-train dropoutgs" in capsys.readouterr().out

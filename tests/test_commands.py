@@ -20,7 +20,7 @@ def test_train_then_evaluate_export_and_render_after_moving_the_run(town, tmp_pa
     method = "crossgrad"  # one serves, as the commands reach both through the same classes
     before = sorted(town.rglob("*"))
     (output,) = run_commands(["ns-train", method, *flags(town, "outputs", 80, vis="viewer")], cwd=tmp_path)
-    assert "http://127.0.0.1:" in output and "ns-eval --load-config outputs/town" in output
+    assert "by stereo" in output and "http://127.0.0.1:" in output and "ns-eval --load-config outputs/town" in output
     assert sorted(town.rglob("*")) == before
 
     run = (tmp_path / "outputs" / "town" / method / "t").rename(tmp_path / "moved [run]")
@@ -53,7 +53,12 @@ def test_a_signal_saves_and_the_printed_command_finishes_the_run_exactly(name, n
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
     data = shutil.copytree(town, tmp_path / "town")
     whole, broken = (
-        start_command("ns-train", name, *flags(data, tmp_path / folder, 150, steps_per_save=20), env=environment)
+        start_command(
+            "ns-train",
+            name,
+            *flags(data, tmp_path / folder, 150, steps_per_save=20, data__seeding="points"),
+            env=environment,
+        )
         for folder in ("whole", "broken run")
     )
     while not list(tmp_path.glob("broken run/**/*.ckpt")) and broken.poll() is None:
@@ -74,14 +79,18 @@ def test_a_signal_saves_and_the_printed_command_finishes_the_run_exactly(name, n
 
 def test_a_stock_dataparser_can_be_named_and_a_refusal_has_no_traceback(town, tmp_path):
     refused = start_command("ns-train", "dropoutgs", *flags(tmp_path / "nowhere", tmp_path, 5))
-    (output,) = run_commands(["ns-train", "crossgrad", *flags(town, tmp_path, 5), "nerfstudio-data"])
+    (output,) = run_commands(
+        ["ns-train", "crossgrad", *flags(town, tmp_path, 5, data__seeding="points"), "nerfstudio-data"]
+    )
     assert "from the data set's points" in output
     message = refused.communicate()[0]
     assert refused.returncode == 1 and "nowhere" in message and "Traceback" not in message
 
 
 def test_a_kill_while_saving_leaves_a_run_that_opens(town, tmp_path):
-    process = start_command("ns-train", "dropoutgs", *flags(town, tmp_path, 100_000, steps_per_save=1))
+    process = start_command(
+        "ns-train", "dropoutgs", *flags(town, tmp_path, 100_000, steps_per_save=1, data__seeding="points")
+    )
     folder = tmp_path / "town/dropoutgs/t/nerfstudio_models"
     while not (list(folder.glob("*.ckpt")) and list(folder.glob(".draft*"))) and process.poll() is None:
         time.sleep(0.001)

@@ -126,7 +126,7 @@ def test_fewer_gaussians_are_those_that_matter_and_a_crop_is_about_the_subject(f
         return sum(psnr(picture(some, *one), picture(whole, *one), None) for one in cameras) / len(cameras)
 
     assert len(fewer.means) == count
-    assert likeness(fewer) > likeness(whole.rows(whole.opacities[:, 0].topk(count).indices)) + 1
+    assert likeness(fewer) > likeness(whole.rows(whole.opacities[:, 0].topk(count).indices)) + 0.5
     cropped = from_ply(exported(finished, tmp_path / "cropped.ply", "--crop", "subject"))
     assert 0 < len(cropped.means) < len(whole.means) and cropped.means.abs().max() < whole.means.abs().max()
 

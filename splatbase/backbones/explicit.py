@@ -68,7 +68,7 @@ class Explicit(Part):
 def parameters_of(seeds: Seeds, sh_degree: int) -> dict[str, Tensor]:
     count = len(seeds.xyz)
     colours = torch.tensor(seeds.rgb) / 255
-    return {
+    parameters = {
         "means": torch.tensor(seeds.xyz),
         "scales": torch.tensor(seeds.scales).log(),
         "quats": random_quat_tensor(count) if seeds.quats is None else torch.tensor(seeds.quats),
@@ -76,6 +76,8 @@ def parameters_of(seeds: Seeds, sh_degree: int) -> dict[str, Tensor]:
         "features_rest": torch.zeros(count, num_sh_bases(sh_degree) - 1, 3),
         "opacities": torch.full((count, 1), math.log(seeds.opacity / (1 - seeds.opacity))),
     }
+    # Seeds may lie column by column, and every step would then copy them and their gradients.
+    return {name: values.contiguous() for name, values in parameters.items()}
 
 
 def as_gaussians(params: dict[str, Tensor]) -> Gaussians:

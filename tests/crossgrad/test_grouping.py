@@ -94,6 +94,17 @@ def test_balanced_pairs_go_evenly_through_each_group():
     assert Counter(far for _, far in drawn) == {6: 6, 7: 6}
 
 
+@pytest.mark.parametrize("is_minority_far", [True, False])
+@pytest.mark.parametrize(("asked", "share"), [(None, 0.3), (0.5, 0.5), (0.1, 0.1)])
+def test_a_minority_gets_its_share_of_the_views_and_each_photo_its_turn(is_minority_far, asked, share):
+    far = [is_minority_far] * 2 + [not is_minority_far] * 18
+    drawn = [Pairs("balanced", far, random.Random, asked).at(step) for step in range(200)]
+    counts = Counter(photo for pair in drawn for photo in pair)
+    assert counts[0] + counts[1] == pytest.approx(400 * share, abs=1)
+    assert np.ptp([counts[photo] for photo in range(2, 20)]) <= 1
+    assert not any(far[first] and not far[second] for first, second in drawn)
+
+
 def test_random_pairs_ignore_the_groups_and_active_pairs_seek_another_loss():
     far = [False] * 3 + [True]
     assert Counter(photo for step in range(6) for photo in pairs("random", far).at(step)) == dict.fromkeys(range(4), 3)

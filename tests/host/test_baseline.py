@@ -6,10 +6,11 @@ from gsplat.strategy import DefaultStrategy
 from nerfstudio.configs.method_configs import all_methods
 from nerfstudio.models.splatfacto import SplatfactoModel
 
+from benchmarks.launch import ready_trainer
 from splatbase.densify import Densifier
 from splatbase.render import project
 from tests.render.oracle import random_scene
-from tests.runs import prepare, train
+from tests.runs import documented_flags, flags, prepare, train
 
 
 def test_exactly_two_methods_are_registered_and_both_are_splatfactos():
@@ -29,6 +30,16 @@ def test_at_full_length_the_baseline_has_splatfactos_settings(town, tmp_path):
         if group["scheduler"]:
             expected = vars(group["scheduler"]) | {"_target": None}
             assert vars(ours.optimizers[name]["scheduler"]) | {"_target": None} == pytest.approx(expected)
+
+
+def test_a_fully_scaled_baseline_densifies_as_often_as_at_full_length(town, tmp_path):
+    def densifications(steps, scaled):
+        strategy = prepare(
+            "baseline", town, tmp_path / str(steps), steps, model__fully_scaled=scaled
+        ).pipeline.model.strategy
+        return sum(map(strategy.refines_at, range(steps)))
+
+    assert densifications(3000, True) == densifications(30_000, False) > 5 * densifications(3001, False)
 
 
 def test_the_baseline_densifies(town, tmp_path):
@@ -78,3 +89,14 @@ def test_statistics_are_gsplats():
         info["means2d"] = SimpleNamespace(absgrad=image.screen_gradient.value[None])
         theirs._update_state({"means": gaussians.means}, their_state, info)
     torch.testing.assert_close(our_state, their_state)
+
+
+def test_the_documented_command_for_the_papers_crossgrad_leaves_only_splatfactos_settings(town, tmp_path):
+    ours = ready_trainer("crossgrad", [*documented_flags("crossgrad"), *flags(town, tmp_path, 30_000)]).config
+    baseline = prepare("baseline", town, tmp_path, 30_000, model__settle_start=30_000).config
+    model, theirs = vars(ours.pipeline.model), vars(baseline.pipeline.model)
+    # The order of the Gaussians changes no picture.
+    assert {name for name in model.keys() & theirs if model[name] != theirs[name]} == {"_target", "spatial_order"}
+    for name in ("means", "features_dc", "features_rest", "opacities", "scales", "quats"):
+        (optimizer, schedule), (stock, stock_schedule) = (one.optimizers[name].values() for one in (ours, baseline))
+        assert (optimizer.lr, optimizer.betas, schedule) == (stock.lr, (0.9, 0.999), stock_schedule)

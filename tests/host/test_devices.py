@@ -34,6 +34,7 @@ def test_two_machines_give_the_model_of_one_process_with_the_same_views(town, tm
         meeting = {"machine__num_machines": 2, "machine__dist_url": f"tcp://127.0.0.1:{probe.getsockname()[1]}"}
     # Every kind of state that ranks share: groups' statistics, exposures, losses, poses, and a saved checkpoint.
     settings = GROWING | {"data__pairing": "active", "model__dropout_rate": 0.2, "steps_per_save": 7}
+    settings |= {"data__seeding": "points"}
     settings |= {"model__camera_optimizer__mode": "SO3xR3", "model__split_lengthwise": False}
     first, second = run_commands(
         ["ns-train", "crossgrad", *flags(town, tmp_path / "first", 20, **meeting, **settings)],

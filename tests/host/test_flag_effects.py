@@ -58,6 +58,7 @@ def test_opacities_decay_by_the_stated_factor(town, tmp_path):
         model__opacity_decay=2,
         model__stop_split_at=0,
         model__settle_start=100,
+        model__backdrop=False,
         **STILL,
     ).pipeline.model
     # The last tenth of this run is spared.

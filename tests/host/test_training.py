@@ -1,8 +1,5 @@
 import json
-import re
-import shlex
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +10,7 @@ from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
 from benchmarks.launch import ready_trainer
-from tests.runs import flags, prepare, same_model, train
+from tests.runs import documented_flags, flags, prepare, same_model, train
 from tests.seeding.test_seeding import write_blank_ball
 
 
@@ -177,9 +174,7 @@ def test_opacity_resets_spare_step_zero_and_leave_time_to_densify(town, tmp_path
 
 @pytest.mark.parametrize("page", ["dropoutgs", "crossgrad"])
 def test_the_documented_settings_of_the_papers_train(page, town, tmp_path):
-    text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
-    _, method, *words = shlex.split(re.findall(r"```sh\n(.*?)```", text, re.S)[0].replace("\\\n", ""))
-    trainer = ready_trainer(method, [*words, *flags(town, tmp_path, 30, model__num_random=500)])
+    trainer = ready_trainer(page, [*documented_flags(page), *flags(town, tmp_path, 30, model__num_random=500)])
     untrained = trainer.pipeline.scores()["psnr"]
     trainer.train()
     assert trainer.history.rows[-1]["psnr"] > untrained + 1

@@ -85,3 +85,9 @@ def test_a_hole_in_a_slanted_wall_is_filled_on_the_wall():
 def test_few_or_coincident_points_get_usable_sizes(count):
     radius = Seeds.from_points(np.ones((count, 3)), np.zeros((count, 3), np.uint8)).scales
     assert np.isfinite(np.log(radius)).all()
+
+
+def test_points_seed_only_captures_with_too_many_photos_for_stereo(town):
+    capture = read_capture(town, CaptureOptions())
+    assert seed(replace(capture, train=capture.train[:12]), "auto", 0, 0).surfaces
+    assert np.array_equal(seed(replace(capture, train=capture.train * 10), "auto", 0, 0).xyz, capture.points.xyz)

@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Literal
 
 from splatbase.capture.capture import Capture
-from splatbase.capture.seeding.cloud import FEW_PHOTOS, random_seeds, stereo_seeds
+from splatbase.capture.seeding.cloud import random_seeds, stereo_seeds
 from splatbase.capture.seeding.seeds import Seeds
 from splatbase.errors import Refusal
 
 Seeding = Literal["auto", "stereo", "points", "random"]
 
+_MOST_FOR_STEREO = 128  # photos; more share its pixels too thinly
 _NO_POINTS = "the data set has no points that are known to come from the training photos alone"
 
 
@@ -33,6 +34,6 @@ def seed(capture: Capture, seeding: Seeding, random_count: int, random_seed: int
 def _choose(capture: Capture) -> tuple[Seeding, str]:
     if capture.points is None:
         return "stereo", f"as {_NO_POINTS}"
-    if len(capture.train) <= FEW_PHOTOS:
-        return "stereo", "as so few photos give too few points"
-    return "points", "as there are enough photos for those"
+    if len(capture.train) <= _MOST_FOR_STEREO:
+        return "stereo", "which covers more than the data set's points"
+    return "points", "as there are too many photos for stereo to add to those"

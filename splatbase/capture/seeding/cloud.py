@@ -16,7 +16,6 @@ from splatbase.capture.seeding.sky import with_sky
 from splatbase.capture.seeding.votes import without_outvoted
 from splatbase.errors import Refusal
 
-FEW_PHOTOS = 12
 _MOST_PHOTOS = 96
 _MOST_PIXELS = 2_000_000  # of all maps together
 _LONGEST_SIDE = 768
