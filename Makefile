@@ -1,5 +1,5 @@
 VENV ?= .venv
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := $(VENV)/bin
 # Where there is a driver, nvcc comes by pip.
 EXTRAS := $(if $(shell command -v nvidia-smi),dev-cuda,dev)
@@ -14,6 +14,8 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --constraint constraints.txt --editable ".[$(subst -,$(COMMA),$(EXTRAS))]"
+	# Both OpenCVs are cv2. The headless one goes last, as it needs no libGL.
+	$(BIN)/pip install --constraint constraints.txt --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
 demo: install

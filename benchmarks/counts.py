@@ -33,7 +33,7 @@ _RUNS = {
 
 def _count(method: str, town: Path, flags: str, gaussians: int) -> Counter[str]:
     """Of `_COUNTED` steps, once all photos are on the device."""
-    trainer = trainer_on(method, town, f"{EQUAL_WORK} {_MODEL}num-random {gaussians} {flags}")
+    trainer = trainer_on(method, town, town.parent, f"{EQUAL_WORK} {_MODEL}num-random {gaussians} {flags}")
     counts: Counter[str] = sys.modules["tests.second_device"].COUNTS
     timed_steps(trainer, range(2))
     counts.clear()

@@ -1,9 +1,10 @@
-"""Both methods beside the stock splatfacto on a GPU, on the demo town."""
+"""Both methods beside the stock splatfacto on a GPU."""
 
 import contextlib
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -27,8 +28,8 @@ _FIXED = EQUAL_WORK + " --pipeline.model.num-random 100000"
 _SPLIT = ["nerfstudio-data", "--eval-mode", "interval", "--load-3D-points", "True"]
 
 
-def trainer_on(method: str, town: Path, flags: str) -> Any:
-    words = ["--data", town, "--output-dir", tempfile.mkdtemp(dir=town.parent), "--vis", "tensorboard", *flags.split()]
+def trainer_on(method: str, data: Path, scratch: Path, flags: str) -> Any:
+    words = ["--data", data, "--output-dir", tempfile.mkdtemp(dir=scratch), "--vis", "tensorboard", *flags.split()]
     # splatfacto would download a network that is never used here.
     with patch("torchmetrics.image.lpip.LearnedPerceptualImagePatchSimilarity", torch.nn.Identity):
         return ready_trainer(method, [*words, *_SPLIT])
@@ -64,11 +65,13 @@ def _curve(trainer: Any) -> list[tuple[float, float]]:
     for tenth in range(10):
         seconds += timed_steps(trainer, range(total * tenth // 10, total * (tenth + 1) // 10))
         curve.append((seconds, _held_out_psnr(trainer.pipeline)))
+        print(f"{trainer.config.method_name}: {curve[-1][1]:.2f} dB after {seconds:.1f} s")
     return curve
 
 
-def main(steps: int = 300, build_only: bool = False) -> None:
-    """With `build_only`, it only checks the GPU and compiles gsplat."""
+def main(data: Path | None = None, steps: int = 300, build_only: bool = False) -> None:
+    """`data` has a transforms.json with points; by default it is the demo town. With `build_only`, it only checks the
+    GPU and compiles gsplat."""
     if not torch.cuda.is_available():
         raise SystemExit(why_no_gpu() or "There is no GPU.")
     with refusals_end_the_command():
@@ -77,13 +80,15 @@ def main(steps: int = 300, build_only: bool = False) -> None:
         return
     methods = ["splatfacto", "dropoutgs", "crossgrad"]
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):
-        write_town(town := Path(scratch) / "town", TOWNS["demo"])
-        trainers = {name: trainer_on(name, town, _FIXED) for name in methods}
-        trainers["a plain step"] = trainer_on("crossgrad", town, _FIXED + " --pipeline.datamanager.pairing single")
+        if data is None:
+            write_town(data := Path(scratch) / "town", TOWNS["demo"])
+        ready = partial(trainer_on, data=data, scratch=Path(scratch))
+        trainers = {name: ready(name, flags=_FIXED) for name in methods}
+        trainers["a plain step"] = ready("crossgrad", flags=_FIXED + " --pipeline.datamanager.pairing single")
         for trainer in trainers.values():
             timed_steps(trainer, range(20))
         times = {name: timed_steps(trainer, range(20, 20 + steps)) for name, trainer in trainers.items()}
-        curves = {name: _curve(trainer_on(name, town, "")) for name in methods}
+        curves = {name: _curve(ready(name, flags="")) for name in methods}
 
     rows = [[name, f"{1000 * t / steps:.2f}", f"{t / times['splatfacto']:.2f}×"] for name, t in times.items()]
     print_table(f"100,000 Gaussians on {torch.cuda.get_device_name()}", ["", "ms a step", "against splatfacto"], rows)

@@ -48,7 +48,7 @@ def save_frames(video: Path, folder: Path, side: int, most: int) -> None:
 
 def _opened(video: Path) -> av.container.InputContainer:
     # Named, as a playlist under this ending would have other files or hosts read.
-    return av.open(f"file:{video}", format="mov", metadata_errors="replace")
+    return av.open(f"file:{video}", format="mov")
 
 
 def _size(frame: av.VideoFrame, side: int, squeeze: float) -> tuple[int, int]:
