@@ -76,12 +76,13 @@ class CrossGradModelConfig(GuidanceFlags):
             "warmup_length": run.share(0.03),
             "refine_every": min(max(run.share(1 / 30), 10), max(100, run.photos // 2)),
             "resolution_schedule": run.share(0.05),
+            "pixel_stride": 1 + (run.photo_scale > 1.5) + (run.photo_scale > 3),
             "sh_degree_interval": run.share(0.15),
             "stop_split_at": run.share(0.6),
             "settle_start": run.share(0.6),
             # By the pass over the photos, as a Gaussian recovers only in the views that show it.
             "opacity_decay": min(0.12 * run.steps / max(run.photos, 12), 15.0),
-            "max_gaussians": self.gaussian_budget(min(run.pixels / 20, 150 * run.steps)),
+            "max_gaussians": self.gaussian_budget(min(run.pixels / 20, max(150 * run.steps, 400_000))),
             # The higher of two groups' means passes a threshold more often than one mean does.
             "densify_grad_thresh": 0.0007 if run.groups > 1 else 0.0005,
             "stride_unit": 0.005 * run.scene_depth,

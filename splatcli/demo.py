@@ -17,16 +17,19 @@ _CAPTION = 22
 
 
 def run_demo(folder: Path, steps: int) -> None:
-    town = folder / "town"
-    print(f"Ray casting a town into {town}", flush=True)
-    write_town(town, TOWNS["demo"])
+    print(f"Ray casting a town into {folder}", flush=True)
+    write_town(folder / "town", TOWNS["demo"])
+    write_town(folder / "corner", TOWNS["demo-corner"])
     timestamp = datetime.now().strftime("%Y-%m-%d_%H%M%S")
-    only_street = ["--pipeline.datamanager.train-photos", *(f"street/{n:03}" for n in (1, 5, 10, 14, 18, 22))]
-    only_street += ["--pipeline.datamanager.held-out-photos", "street/008", "street/016"]
+    few = ["--pipeline.datamanager.train-photos", "0", "5", "11", "16"]
+    few += ["--pipeline.datamanager.held-out-photos", "3", "13"]
     rows = []
-    for method, task, flags in (("crossgrad", "street and air", []), ("dropoutgs", "6 street photos", only_street)):
+    for method, data, task, flags in (
+        ("crossgrad", folder / "town", "street and air", []),
+        ("dropoutgs", folder / "corner", "4 photos", few),
+    ):
         run = folder / "runs" / method / timestamp
-        _run("train", method, "--data", town, "--output-dir", folder, "--experiment-name", "runs",
+        _run("train", method, "--data", data, "--output-dir", folder, "--experiment-name", "runs",
              "--timestamp", timestamp, "--max-num-iterations", steps,
              "--pipeline.model.lpips-net", "none", *flags)  # fmt: skip
         _run("eval", "--load-config", run / "config.yml", "--output-path", run / "scores.json",

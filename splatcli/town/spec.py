@@ -45,6 +45,7 @@ _ROUND_A_BLOCK = TownSpec(route=((-36, 30), (-36, 0), (0, 0), (0, 36), (-28, 36)
 TOWNS = {
     "tiny": TownSpec(64, 48, 9, 9, route=((-29, 0), (-25, 0)), glance=25, survey=(3, 3), points=400),
     "demo": replace(_FEW_STREET, width=240, height=180, street_photos=24, aerial_photos=24, survey=(4, 4), points=4000),
+    "demo-corner": TownSpec(240, 180, 17, 0, forward_facing=True),
     "small": TownSpec(240, 180, 68, 12, survey=(5, 5), points=4000),
     "balanced": TownSpec(),
     "mostly-street": replace(_ROUND_A_BLOCK, street_photos=102, aerial_photos=18),

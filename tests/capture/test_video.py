@@ -21,8 +21,8 @@ WALL = cv2.resize(np.random.default_rng(0).integers(0, 256, (12, 300), dtype=np.
 def film(path, pictures, codec="libx264", pixels="yuv420p", **tags):
     with av.open(path, "w") as video:
         # With B-frames, x265 gives a clip of two frames random timestamps.
-        options = {"crf": "10", "preset": "ultrafast", "x265-params": "log-level=none:bframes=0"}
-        stream = video.add_stream(codec, 30, options)
+        own = {"x265-params": "log-level=none:bframes=0"} if codec == "libx265" else {}
+        stream = video.add_stream(codec, 30, {"crf": "10", "preset": "ultrafast"} | own)
         stream.height, stream.width = pictures[0].shape[:2]
         stream.pix_fmt = pixels
         for name, value in tags.items():
