@@ -168,6 +168,8 @@ class SplatTrainerConfig(TrainerConfig, Stored):
     def set_experiment_name(self) -> None:
         if self.experiment_name is None:
             super().set_experiment_name()
+            if self.data and self.data.is_file() and self.data.suffix.lower() != ".json":
+                self.experiment_name = self.data.stem  # of a video, whose folder says nothing of the scene
             # The data folder's name need not be UTF-8, but TensorBoard and the viewer take nothing else.
             self.experiment_name = os.fsencode(str(self.experiment_name)).decode(errors="replace")
 
