@@ -17,7 +17,7 @@ _PHOTOS_PER_GROUP = 6
 _KEY = Key(((255, 60, 30), (80, 80, 80), (20, 200, 190)), "pull apart", "pull together")
 
 
-def opposed_gradients(model: "CrossGradModel") -> Show:
+def opposed_gradients(model: CrossGradModel) -> Show:
     colours: dict[tuple[int, int], Tensor] = {}
 
     def draw(camera: Cameras, outputs: dict[str, Tensor]) -> dict[str, Tensor]:

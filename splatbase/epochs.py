@@ -12,7 +12,7 @@ class Epochs:
         self._order: list[int] = []
 
     @staticmethod
-    def shuffled(photos: list[int], generator: random.Random) -> "Epochs":
+    def shuffled(photos: list[int], generator: random.Random) -> Epochs:
         return Epochs(lambda: generator.sample(photos, len(photos)))
 
     def __getitem__(self, draw: int) -> int:

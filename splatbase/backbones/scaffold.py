@@ -25,7 +25,7 @@ _BAKED_VIEWS = 48
 
 
 class Scaffold(Explicit):
-    def __init__(self, model: "SplatModel") -> None:
+    def __init__(self, model: SplatModel) -> None:
         super().__init__(model)
         self.decoder = model.decoder = Decoder()
         self._voxel = 1.0

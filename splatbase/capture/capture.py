@@ -21,12 +21,12 @@ class Pinhole:
     def size(self) -> tuple[int, int]:
         return self.width, self.height
 
-    def resized(self, width: int, height: int) -> "Pinhole":
+    def resized(self, width: int, height: int) -> Pinhole:
         """The same view on another grid of pixels."""
         x, y = width / self.width, height / self.height
         return Pinhole(width, height, self.fx * x, self.fy * y, self.cx * x, self.cy * y)
 
-    def scaled(self, factor: float) -> "Pinhole":
+    def scaled(self, factor: float) -> Pinhole:
         """To the nearest whole pixels, and at least one."""
         return self.resized(*(max(round(side * factor), 1) for side in self.size))
 
@@ -58,7 +58,7 @@ class Photo:
     apply_profile: bool = False
     """Whether its colours are converted to sRGB from an embedded profile. Runs of version 0.1.0 ignored those."""
 
-    def loaded_as(self, camera: Pinhole) -> "Photo":
+    def loaded_as(self, camera: Pinhole) -> Photo:
         """The same file, brought to another grid of pixels."""
         return replace(self, camera=camera, lens=self.lens or Lens(self.camera))
 

@@ -34,7 +34,7 @@ class Split:
     held_out: list[str]
 
     @staticmethod
-    def from_lists(lists: dict[str, list[str]], names: list[str]) -> "Split | None":
+    def from_lists(lists: dict[str, list[str]], names: list[str]) -> Split | None:
         """From a data set's lists by side. The first after "train" is held out; a side with no list gets the rest."""
         if not lists:
             return None

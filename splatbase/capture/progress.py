@@ -5,19 +5,15 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from os import cpu_count
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_THREADS = 8  # each may hold a full-size photo
 QUICK_COUNT = 100
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
     """`work` on every item, in order. The first failure cancels the rest."""
     if len(items) < 2:
         return list(map(work, items))
@@ -29,7 +25,7 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], descriptio
         pool.shutdown(cancel_futures=True)
 
 
-def tracked(items: Iterable[Item], description: str, total: int | None) -> Iterable[Item]:
+def tracked[Item](items: Iterable[Item], description: str, total: int | None) -> Iterable[Item]:
     """With a bar on a terminal."""
     console = Console(stderr=True)
     return track(items, description, total, console=console, transient=True) if console.is_terminal else items

@@ -21,7 +21,7 @@ _OF_EXPLICIT = ("quats", "opacities", "features_dc", "features_rest")
 _OF_SCAFFOLD = ("offsets", "features", "decoder")
 
 
-def check_settings(config: "SplatTrainerConfig", chosen: dict[str, bool]) -> None:
+def check_settings(config: SplatTrainerConfig, chosen: dict[str, bool]) -> None:
     """`chosen` are the settings that the user gave."""
     machine, accumulation = config.machine, config.gradient_accumulation_steps
     if config.mixed_precision or config.use_grad_scaler:
@@ -62,7 +62,7 @@ def _check_devices(machine: MachineConfig) -> None:
             raise Refusal("Give every machine --machine.dist-url tcp://ADDRESS:PORT, with the first one's address.")
 
 
-def _do_without_gpu(config: "SplatTrainerConfig", chosen: dict[str, bool]) -> None:
+def _do_without_gpu(config: SplatTrainerConfig, chosen: dict[str, bool]) -> None:
     cause, was_chosen = why_no_gpu(), "machine.device_type" in chosen
     # A stored run may come from a machine that had one.
     if config.machine.device_type == "cuda" and (was_chosen or not config.is_stored()):
@@ -72,7 +72,7 @@ def _do_without_gpu(config: "SplatTrainerConfig", chosen: dict[str, bool]) -> No
     config.machine.device_type = "cpu"
 
 
-def idle_settings(config: "SplatTrainerConfig") -> dict[str, Idle]:
+def idle_settings(config: SplatTrainerConfig) -> dict[str, Idle]:
     """The settings that change nothing, given the others, and why."""
     model, datamanager = config.pipeline.model, config.pipeline.datamanager
     unused = _OF_EXPLICIT if model.backbone == "scaffold" else _OF_SCAFFOLD

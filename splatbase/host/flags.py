@@ -5,19 +5,17 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import FrozenInstanceError, dataclass
 from operator import attrgetter
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Optional, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Optional, Self
 
 STOCK_STEPS = 30_000
 _USUAL_PIXELS = 190_000
 
 # A field that is None on the command line until `fill_unset` gives it a value, which is all that a run ever sees.
-Value = TypeVar("Value")
 if TYPE_CHECKING:
-    Filled = Annotated[Value, "filled in"]
+    type Filled[Value] = Value
 else:
     Filled = Optional
 UNSET: Any = None
-Config = TypeVar("Config", bound="Stored")
 
 
 def photo_scale(pixels: int, photos: int) -> float:
@@ -61,7 +59,7 @@ class Stored:
             vars(self).update(vars(kind).get("added_later", {}))
         vars(self).update(state)
 
-    def frozen(self: Config) -> Config:
+    def frozen(self) -> Self:
         """A copy that cannot be changed."""
         settled = copy(self)
         vars(settled)["_is_frozen"] = True

@@ -36,7 +36,7 @@ def redirect_next_launch(script: dict[str, Any]) -> None:
     """`script` are the globals of ns-train, which is about to call its `launch`. That call puts them back."""
     usual = {name: script[name] for name in ("launch", "_distributed_worker")}
 
-    def launch(config: "SplatTrainerConfig", **options: Any) -> None:
+    def launch(config: SplatTrainerConfig, **options: Any) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             script["_distributed_worker"] = partial(_work, Path(scratch))
             try:
@@ -47,7 +47,7 @@ def redirect_next_launch(script: dict[str, Any]) -> None:
     script["launch"] = launch
 
 
-def _supervise(launch: Callable[..., None], config: "SplatTrainerConfig", scratch: Path) -> None:
+def _supervise(launch: Callable[..., None], config: SplatTrainerConfig, scratch: Path) -> None:
     """The command's own process holds the folder's lock, passes signals on, and gives the exit status."""
     machine, lock, received = config.machine, config.start.lock if config.start else None, []
     with (scratch / _START).open("wb") as file:  # as an argument it would have to fit in /dev/shm
@@ -106,7 +106,7 @@ def _work(scratch: Path, local_rank: int, _: Any, count: int, local_count: int, 
     dist.destroy_process_group()
 
 
-def _meet(own: "SplatTrainerConfig", ranks: Ranks, scratch: Path) -> tuple["SplatTrainerConfig", Start]:
+def _meet(own: SplatTrainerConfig, ranks: Ranks, scratch: Path) -> tuple[SplatTrainerConfig, Start]:
     """Every rank takes the leader's settings, capture and start, so machines need share no folder."""
     if ranks.is_leader:
         start = pickle.loads((scratch / _START).read_bytes())

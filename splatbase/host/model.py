@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 from functools import cached_property, reduce
 from operator import or_
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from nerfstudio.cameras.cameras import Cameras
@@ -37,7 +37,6 @@ from splatbase.viewer.shows import CAMERA_COLOUR, Colour, Show
 
 _VISER_GREY = (0.1490, 0.1647, 0.2157)
 _TARGETS_SHARE = 0.08  # of the free memory
-SomePart = TypeVar("SomePart", bound=Part)
 
 
 def _exported(name: str) -> Any:
@@ -82,7 +81,7 @@ class SplatModel(SplatfactoModel):
     def choose_parts(self) -> list[type[Part]]:
         return [Exposure, Photometric, ShortNeedles, Settling]
 
-    def part(self, kind: type[SomePart]) -> SomePart:
+    def part[SomePart: Part](self, kind: type[SomePart]) -> SomePart:
         return next(part for part in self.parts if isinstance(part, kind))
 
     def _first_parameters(self, seeds: Seeds) -> dict[str, Tensor]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,11 +19,9 @@ from splatbase.host.messages import say
 from splatbase.memory import free_memory
 
 Batch = dict[str, Any]
-Key = TypeVar("Key")
-Tensors = TypeVar("Tensors", bound=Batch)
 
 
-class BudgetedCache(Generic[Key, Tensors]):
+class BudgetedCache[Key, Tensors: Batch]:
     """Keeps what it is given on the first device that has room.
 
     Photos come round evenly, so evicting any would gain nothing.
@@ -34,7 +32,7 @@ class BudgetedCache(Generic[Key, Tensors]):
         self.clear()
 
     @classmethod
-    def taking(cls, share: float, device: torch.device) -> "BudgetedCache[Key, Tensors]":
+    def taking(cls, share: float, device: torch.device) -> BudgetedCache[Key, Tensors]:
         """With a share of the memory that is free on a device."""
         return cls({device: share * free_memory(device)})
 

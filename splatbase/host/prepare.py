@@ -32,7 +32,7 @@ _NAMING = ("output_dir", "experiment_name", "method_name", "timestamp")
 
 
 @refusals_end_the_command()
-def prepare_run(config: "SplatTrainerConfig") -> Start | None:
+def prepare_run(config: SplatTrainerConfig) -> Start | None:
     """Reads and seeds the capture, fills in every default that depends on it, and records both with the run.
 
     Machines other than the first only check their devices, and are sent the rest.
@@ -77,7 +77,7 @@ def prepare_run(config: "SplatTrainerConfig") -> Start | None:
     return start
 
 
-def _take_flags(config: "SplatTrainerConfig") -> dict[str, bool]:
+def _take_flags(config: SplatTrainerConfig) -> dict[str, bool]:
     """Applies the flags beside --load-config, which Nerfstudio drops. Returns the settings that the user gave."""
     given = config.command_line or config
     method = getattr(sys.modules[type(config).__module__], "method", None)
@@ -94,7 +94,7 @@ def _take_flags(config: "SplatTrainerConfig") -> dict[str, bool]:
     return chosen
 
 
-def _checkpoint_to_resume(config: "SplatTrainerConfig") -> Path | None:
+def _checkpoint_to_resume(config: SplatTrainerConfig) -> Path | None:
     own, path = config.get_base_dir() / config.relative_model_dir, config.load_checkpoint
     if config.load_dir is not None:
         inner = config.load_dir / config.relative_model_dir
@@ -110,7 +110,7 @@ def _checkpoint_to_resume(config: "SplatTrainerConfig") -> Path | None:
     )
 
 
-def _fill_defaults(config: "SplatTrainerConfig", capture: Capture, scene_depth: float) -> None:
+def _fill_defaults(config: SplatTrainerConfig, capture: Capture, scene_depth: float) -> None:
     alone = config.default_steps(capture)
     fill_unset(config, {"max_num_iterations": max(alone // config.device_count(), min(alone, config.short_run))})
     groups = len({capture.groups.get(photo.name) for photo in capture.train})

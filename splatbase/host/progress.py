@@ -21,7 +21,7 @@ _HALF_SIZE_COST = 0.45  # of a step at full size
 class Progress:
     """A terminal gets one line that is rewritten. A file gets one for each minute or tenth of the run."""
 
-    def __init__(self, trainer: "SplatTrainer") -> None:
+    def __init__(self, trainer: SplatTrainer) -> None:
         self._trainer = trainer
         self._reported_at, self._logged_at, self._logged_part = 0.0, time.monotonic(), 0
         self._recent: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED)  # seconds trained, and work done

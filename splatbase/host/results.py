@@ -42,7 +42,7 @@ class History:
         self.rows.append({"step": step, "seconds": self.seconds(), **finite})
 
 
-def resume_command(config: "SplatTrainerConfig") -> str:
+def resume_command(config: SplatTrainerConfig) -> str:
     return f"ns-train {config.method_name} --load-config {shlex.quote(str(config.get_base_dir() / 'config.yml'))}"
 
 

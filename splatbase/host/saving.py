@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from splatbase.host.trainer import SplatTrainer
 
 
-def restore(trainer: "SplatTrainer", state: dict[str, Any]) -> None:
+def restore(trainer: SplatTrainer, state: dict[str, Any]) -> None:
     model, config = trainer.pipeline.model, trainer.config
     trainer.pipeline.load_pipeline(state["pipeline"], state["step"])
     restore_optimizers(trainer.optimizers, state["optimizers"], state["step"] + 1 if config.load_scheduler else 0)
@@ -30,7 +30,7 @@ def restore(trainer: "SplatTrainer", state: dict[str, Any]) -> None:
     model.keep_at_most(model.config.max_gaussians, trainer.optimizers.optimizers)
 
 
-def save_work(trainer: "SplatTrainer", with_splat: bool) -> None:
+def save_work(trainer: SplatTrainer, with_splat: bool) -> None:
     """The splat needs a third of the checkpoint's room, so it is also written if that cannot be."""
     model, folder = trainer.pipeline.model, trainer.base_dir
     _check_finite(trainer)
@@ -46,7 +46,7 @@ def save_work(trainer: "SplatTrainer", with_splat: bool) -> None:
         write_splat(model, folder)
 
 
-def try_to_save(trainer: "SplatTrainer", then: str = "") -> None:
+def try_to_save(trainer: SplatTrainer, then: str = "") -> None:
     try:
         _check_finite(trainer)
         _write(trainer)
@@ -54,7 +54,7 @@ def try_to_save(trainer: "SplatTrainer", then: str = "") -> None:
         say(f"{refusal}{then}", "yellow")
 
 
-def save_after_running_out_of_memory(trainer: "SplatTrainer") -> NoReturn:
+def save_after_running_out_of_memory(trainer: SplatTrainer) -> NoReturn:
     model, cap = trainer.pipeline.model, "--pipeline.model.max-gaussians"
     model.abandon_step()
     cause = f"The GPU ran out of memory after {trainer.steps_done:,} steps, with {model.num_points:,} Gaussians."
@@ -67,12 +67,12 @@ def save_after_running_out_of_memory(trainer: "SplatTrainer") -> NoReturn:
     )
 
 
-def _check_finite(trainer: "SplatTrainer") -> None:
+def _check_finite(trainer: SplatTrainer) -> None:
     if not all(parameter.sum().isfinite() for parameter in trainer.pipeline.model.parameters()):
         raise Refusal("The model is not finite, so it was not saved. Lower the learning rates.")
 
 
-def _write(trainer: "SplatTrainer") -> None:
+def _write(trainer: SplatTrainer) -> None:
     config, pipeline, optimizers = trainer.config, trainer.pipeline, trainer.optimizers
     state = {
         "method": config.method_name,

@@ -33,7 +33,7 @@ class Start:
     """On the run's folder."""
 
 
-def begin(config: "SplatTrainerConfig", chosen: dict[str, bool]) -> tuple[Capture, Start]:
+def begin(config: SplatTrainerConfig, chosen: dict[str, bool]) -> tuple[Capture, Start]:
     """`chosen` are the settings that the user gave."""
     datamanager, model = config.pipeline.datamanager, config.pipeline.model
     if model.random_init and datamanager.seeding not in ("auto", "random"):
@@ -60,14 +60,14 @@ def _point_out(chosen: dict[str, bool], lacks: dict[str, Idle]) -> None:
     check_idle(chosen, {f"pipeline.model.{name}": cause for name, cause in lacks.items()}, refuse=False)
 
 
-def settled(config: "SplatTrainerConfig") -> dict[str, str]:
+def settled(config: SplatTrainerConfig) -> dict[str, str]:
     """The settings that chose the photos, the seeds and the model's shape."""
     parts = {part: getattr(config.pipeline, part).settled_at_start for part in ("datamanager", "model")}
     names = [f"pipeline.{part}.{name}" for part, own in parts.items() for name in own]
     return {name: as_text(get_setting(config, name)) for name in names}
 
 
-def resume(config: "SplatTrainerConfig", path: Path, chosen: dict[str, bool]) -> tuple[Capture, Start]:
+def resume(config: SplatTrainerConfig, path: Path, chosen: dict[str, bool]) -> tuple[Capture, Start]:
     """The capture is that of the checkpoint's run, whatever else has come into its folder since.
 
     Settled settings that are not among those `chosen` become the run's.

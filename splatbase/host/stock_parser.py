@@ -91,7 +91,7 @@ def _add_sides(listing: Listing, config: Any) -> DataparserOutputs:
         outputs = parser.get_dataparser_outputs("train")
         try:
             tested = parser.get_dataparser_outputs("test")
-        except (FileNotFoundError, RuntimeError):  # the data set has no test side
+        except FileNotFoundError, RuntimeError:  # the data set has no test side
             tested = parser.get_dataparser_outputs("val")
     train, held_out = _add_photos(listing, outputs), _add_photos(listing, tested)
     if train != held_out or not untouched:

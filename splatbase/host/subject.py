@@ -30,14 +30,14 @@ class Subject:
     size: np.ndarray
 
 
-def up_in(model: "SplatModel") -> np.ndarray:
+def up_in(model: SplatModel) -> np.ndarray:
     sky, solid = model.sky(), model.opacities[:, 0] >= model.opacities.median()
     return up_of(
         model.training_photos.capture, model.means.detach()[solid if sky is None else solid & ~sky].cpu().numpy()
     )
 
 
-def find_subject(model: "SplatModel") -> Subject:
+def find_subject(model: SplatModel) -> Subject:
     """It is what the middles of the photos show, without what lies far behind."""
     photos, up = model.training_photos.photos, up_in(model)
     sample = neighbours.spread_out(photos, _PHOTOS)
@@ -52,13 +52,13 @@ def find_subject(model: "SplatModel") -> Subject:
     return Subject(up, photo, distance, axes @ (low + high) / 2, axes, np.maximum(size, 0.3 * size.max()))
 
 
-def distance_ahead(model: "SplatModel", photo: Photo) -> float:
+def distance_ahead(model: SplatModel, photo: Photo) -> float:
     """How far away the middle of a photo lies."""
     return _middle(model, photo)[0]
 
 
 @torch.no_grad()
-def _middle(model: "SplatModel", photo: Photo) -> tuple[float, np.ndarray]:
+def _middle(model: SplatModel, photo: Photo) -> tuple[float, np.ndarray]:
     """That distance, and the points that the photo shows about there."""
     frame = Frame.of(photo, _SIDE)
     small = cameras_of([Photo(photo.name, photo.camera_to_world, frame.camera)])

@@ -38,10 +38,10 @@ if TYPE_CHECKING:
 
 class SplatTrainer(Trainer):
     pipeline: SplatPipeline
-    config: "SplatTrainerConfig"
+    config: SplatTrainerConfig
 
     def __init__(
-        self, config: "SplatTrainerConfig", start: Start, local_rank: int = 0, world_size: int = 1, ranks: Ranks = ALONE
+        self, config: SplatTrainerConfig, start: Start, local_rank: int = 0, world_size: int = 1, ranks: Ranks = ALONE
     ) -> None:
         with host_is_quiet():
             super().__init__(config, local_rank, world_size)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _SHARES = (0.6, 0.4, 2.0)
 
 
-def proven_gpu_loss(device: torch.device) -> "Fused | None":
+def proven_gpu_loss(device: torch.device) -> Fused | None:
     try:
         from splatbase.loss.gpu import loss_and_gradients
 
@@ -26,7 +26,7 @@ def proven_gpu_loss(device: torch.device) -> "Fused | None":
 
 
 @torch.enable_grad()
-def _compare(fused: "Fused", device: torch.device) -> None:
+def _compare(fused: Fused, device: torch.device) -> None:
     generator = torch.Generator().manual_seed(0)  # the run's draws stay as they are
     pair = [torch.rand(3, 37, 53, generator=generator).requires_grad_() for _ in range(2)]
     loss = plain_loss(pair[0].permute(1, 2, 0), pair[1].permute(1, 2, 0), _SHARES)

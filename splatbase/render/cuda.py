@@ -73,7 +73,7 @@ class CudaSplats:
     ) -> tuple[Image, Tensor]:
         return self.composite(background, None, depth, absgrad), self.composite(background, keep).rgb
 
-    def frozen_but_opacities(self) -> "CudaSplats":
+    def frozen_but_opacities(self) -> CudaSplats:
         frozen = copy(self)
         for name in ("_centres", "_depths", "_conics", "_colours"):
             setattr(frozen, name, getattr(self, name).detach())

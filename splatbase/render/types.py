@@ -35,7 +35,7 @@ class Gaussians:
         """The highest that there are coefficients for."""
         return math.isqrt(self.features_rest.shape[1] + 1) - 1
 
-    def rows(self, chosen: Tensor | slice) -> "Gaussians":
+    def rows(self, chosen: Tensor | slice) -> Gaussians:
         """By a slice, by their indices, or by [N] bools."""
         return Gaussians(*(values[chosen] for values in vars(self).values()))
 
@@ -74,7 +74,7 @@ class View:
         matrix = torch.tensor([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], dtype=torch.float32)
         return matrix.to(self.world_to_camera.device, non_blocking=True)
 
-    def adjusted(self, change: Tensor) -> "View":
+    def adjusted(self, change: Tensor) -> View:
         """Turned about its centre by `change[:, :3]` and moved by `change[:, 3]`, both in world axes."""
         rotation = self.world_to_camera[:3, :3] @ change[:, :3].T
         top = torch.cat([rotation, -rotation @ (self.origin + change[:, 3])[:, None]], dim=1)
@@ -86,7 +86,7 @@ class View:
         x, y = x / depth * self.fx + self.cx, y / depth * self.fy + self.cy
         return x, y, depth, (depth > 0) & (x >= 0) & (y >= 0) & (x < self.width) & (y < self.height)
 
-    def reduced(self, factor: int) -> "View":
+    def reduced(self, factor: int) -> View:
         """The view of an image whose `factor` × `factor` blocks were averaged, and its remainder cut."""
         lens = {name: getattr(self, name) / factor for name in ("fx", "fy", "cx", "cy")}
         return replace(self, **lens, width=self.width // factor, height=self.height // factor)
@@ -131,7 +131,7 @@ class Splats(Protocol):
     ) -> tuple[Image, Tensor]:
         """The image of all the splats, and the colours ([H, W, 3]) of only those in `keep`."""
 
-    def frozen_but_opacities(self) -> "Splats":
+    def frozen_but_opacities(self) -> Splats:
         """The same splats, whose images have a gradient by their opacities alone."""
 
     def weigh(self, pixel_map: Tensor) -> Tensor:

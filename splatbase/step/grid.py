@@ -18,7 +18,7 @@ class Grid(NamedTuple):
     y: int = 0
 
     @staticmethod
-    def in_turn(stride: int, turn: int) -> "Grid":
+    def in_turn(stride: int, turn: int) -> Grid:
         """Any `stride`² successive turns take each pixel once, and successive ones share no column."""
         return Grid(stride, turn % stride, (turn + turn // stride) % stride)
 

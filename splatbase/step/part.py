@@ -19,7 +19,7 @@ Losses = dict[str, Tensor]
 class Part:
     """Does nothing; a feature overrides what it needs."""
 
-    def __init__(self, model: "SplatModel") -> None:
+    def __init__(self, model: SplatModel) -> None:
         self.model = model
         self.config = model.config
 

@@ -3,15 +3,13 @@
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from splatbase.densify import Optimizers, Parameters, State, clear_statistics, statistics_in
-
-Anything = TypeVar("Anything")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Ranks:
         dist.all_reduce(votes, group=self.hosts)
         return [count > 0 for count in votes.tolist()]
 
-    def from_leader(self, value: Anything) -> Anything:
+    def from_leader[Anything](self, value: Anything) -> Anything:
         box = [value]
         if self.hosts is not None:
             dist.broadcast_object_list(box, group=self.hosts)

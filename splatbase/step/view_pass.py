@@ -19,7 +19,7 @@ class Target:
     is_transparent: bool
 
     @staticmethod
-    def of(reduced: dict[str, Tensor], background: Tensor) -> "Target":
+    def of(reduced: dict[str, Tensor], background: Tensor) -> Target:
         """From a batch's pictures as floats."""
         image, depth = reduced["image"], reduced.get("depth_image")
         is_transparent = image.shape[2] == 4

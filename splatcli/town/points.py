@@ -17,7 +17,7 @@ def sample_points(
     """Lifts pixels into the world, preferring those with contrast, as a feature detector does."""
     contrast = np.hypot(*np.gradient(image.mean(axis=2)))
     weights = (np.clip(contrast, 2, 20) * ((depth > 0) & (depth < MAX_DEPTH))).ravel()
-    chosen = rng.choice(depth.size, min(count, np.count_nonzero(weights)), replace=False, p=weights / weights.sum())
+    chosen = rng.choice(depth.size, min(count, int((weights > 0).sum())), replace=False, p=weights / weights.sum())
     (height, width), (rows, columns) = depth.shape, np.unravel_index(chosen, depth.shape)
     rays = np.column_stack([columns + 0.5 - width / 2, height / 2 - rows - 0.5, np.full(len(rows), -focal)]) / focal
     distances = depth[rows, columns] * rng.normal(1, DEPTH_NOISE, len(rows))

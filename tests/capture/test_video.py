@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks.launch import configure
 from splatbase.capture.video.frames import save_frames
 from splatbase.capture.video.picking import Picker
 from splatbase.capture.video.staging import videos_in
@@ -106,6 +107,14 @@ def test_a_run_from_a_video_outlives_it_and_the_cache(tmp_path, monkeypatch):
     for folder in (data, tmp_path / "cache"):
         shutil.rmtree(folder)
     assert open_run(trainer.base_dir.rename(tmp_path / "moved") / "config.yml")[1].scores().items() >= scores.items()
+
+
+@pytest.mark.parametrize(("file", "name"), [("my clip.MOV", "my clip"), ("transforms.json", "scene")])
+def test_a_run_is_named_after_its_video(tmp_path, file, name):
+    (tmp_path / "scene").mkdir()
+    (data := tmp_path / "scene" / file).touch()
+    config = configure("dropoutgs", ["--data", data, "--pipeline.datamanager.data", data])
+    assert config.get_base_dir().parts[:2] == ("outputs", name)
 
 
 def test_useless_clips_are_named(tmp_path):

@@ -129,7 +129,7 @@ def test_a_non_finite_step_is_skipped(method, town, tmp_path, capsys):
         trainer.take_step()
     before = [parameter.clone() for parameter in trainer.pipeline.model.parameters()]
     trainer.take_step()
-    assert all(map(torch.equal, before, trainer.pipeline.model.parameters()))
+    assert all(map(torch.equal, before, trainer.pipeline.model.parameters(), strict=True))
     trainer.train()
     assert "Skipped 1 step" in capsys.readouterr().out
     state = torch.load(checkpoint_of(trainer.base_dir), weights_only=True)

@@ -164,7 +164,7 @@ def test_the_number_of_threads_changes_no_bit():
         torch.set_num_threads(count)
         rgb = project(gaussians, view, 3).composite(BACKGROUND).rgb
         results.append([rgb, *gradients(random_loss(rgb), inputs)])
-    assert all(map(torch.equal, *results))
+    assert all(map(torch.equal, *results, strict=True))
 
 
 def test_what_cannot_be_rendered_is_refused_by_name():

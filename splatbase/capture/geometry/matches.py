@@ -25,7 +25,7 @@ class Matches:
     rays: np.ndarray  # [P, 2, K, 3]: of length 1, in each camera's OpenGL axes
     pixel: np.ndarray  # [P]: the angle of a pixel
 
-    def of(self, chosen: np.ndarray) -> "Matches":
+    def of(self, chosen: np.ndarray) -> Matches:
         return Matches(self.pairs[chosen], self.rays[chosen], self.pixel[chosen])
 
     def errors(self, poses: np.ndarray) -> np.ndarray:

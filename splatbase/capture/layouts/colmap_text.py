@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from splatbase.capture.layouts.colmap_model import FIX, PosedImage, posed_image
 from splatbase.capture.lens import colmap_lens
 from splatbase.capture.listing import Cloud
 from splatbase.capture.messages import refusing
-
-Row = TypeVar("Row")
 
 
 def read_cameras(path: Path) -> dict[int, Lens]:
@@ -28,7 +25,7 @@ def read_points(path: Path) -> Cloud:
     return table[:, 1:4], table[:, 4:].astype(np.uint8)
 
 
-def _parse_lines(path: Path, parse: Callable[[str], Row]) -> list[Row]:
+def _parse_lines[Row](path: Path, parse: Callable[[str], Row]) -> list[Row]:
     rows = []
     with refusing(path, FIX), path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(map(str.strip, file), 1):

@@ -54,7 +54,7 @@ def _number(fields: Mapping[str, Any], key: str, default: float = 0.0) -> float:
     try:
         if math.isfinite(float(value)) and not isinstance(value, bool):
             return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise ValueError(f"{key} is {value!r}, not a finite number")
 

@@ -21,15 +21,15 @@ class Cameras:
     expected: np.ndarray  # [lenses, 4]: what is known of the lenses beforehand
     leeway: np.ndarray  # [lenses, 4]: its standard deviation
 
-    def with_pose(self, photo: int, rotation: np.ndarray, centre: np.ndarray) -> "Cameras":
+    def with_pose(self, photo: int, rotation: np.ndarray, centre: np.ndarray) -> Cameras:
         new = replace(self, placed=self.placed.copy(), rotations=self.rotations.copy(), centres=self.centres.copy())
         new.placed[photo], new.rotations[photo], new.centres[photo] = True, rotation, centre
         return new
 
-    def without(self, *photos: int) -> "Cameras":
+    def without(self, *photos: int) -> Cameras:
         return replace(self, placed=self.placed & ~np.isin(np.arange(len(self.placed)), photos))
 
-    def zoomed(self, zoom: float, lens: int | slice = slice(None)) -> "Cameras":
+    def zoomed(self, zoom: float, lens: int | slice = slice(None)) -> Cameras:
         """With `zoom` times the expected focal length."""
         lenses = self.lenses.copy()
         lenses[lens, 0] = self.expected[lens, 0] + np.log(zoom)
@@ -79,7 +79,7 @@ class Fit:
     nearness: np.ndarray  # for each match: the inverse depth of its point, along the anchor's ray
     errors: np.ndarray  # for each match, in pixels
 
-    def __getitem__(self, rows: np.ndarray) -> "Fit":
+    def __getitem__(self, rows: np.ndarray) -> Fit:
         return Fit(self.cameras, self.tracks[rows], self.nearness[rows], self.errors[rows])
 
     def points(self) -> np.ndarray:

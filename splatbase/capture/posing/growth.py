@@ -41,7 +41,7 @@ class Matches:
     warps: np.ndarray  # [N, 6]
     correlations: np.ndarray  # [N]
 
-    def or_else(self, others: "Matches") -> "Matches":
+    def or_else(self, others: Matches) -> Matches:
         """With those of `others` for the anchors that have none."""
         anchors, rows = np.unique(np.concatenate([self.anchors, others.anchors]), return_index=True)
         correlations = np.concatenate([self.correlations, others.correlations])
@@ -60,9 +60,9 @@ def canvas(picture: np.ndarray) -> Canvas:
     usable &= flattest > np.maximum(MIN_CORNERNESS, MIN_ROUNDNESS * (mean + spread))
     cell = max(RADIUS, round(np.sqrt(grey.size / CELLS)))
     rows, columns = grey.shape[0] // cell, grey.shape[1] // cell
-    scores = np.where(usable, flattest, 0)[: rows * cell, : columns * cell].reshape(rows, cell, columns, cell)
+    cells = np.where(usable, flattest, 0)[: rows * cell, : columns * cell].reshape(rows, cell, columns, cell)
     # Without a cell's first row and column, two anchors cannot sit on one corner.
-    scores = scores[:, 1:, :, 1:].transpose(0, 2, 1, 3).reshape(rows, columns, (cell - 1) ** 2)
+    scores = cells[:, 1:, :, 1:].transpose(0, 2, 1, 3).reshape(rows, columns, (cell - 1) ** 2)
     row, column = np.nonzero(scores.max(axis=2))
     down, across = np.divmod(scores[row, column].argmax(axis=1), cell - 1)
     grid = np.full((rows, columns), -1)

@@ -35,7 +35,7 @@ class Overlaps:
         lot = tracks.point * (np.sqrt(5) - 1) / 2 % 1
         return tracks[lot * tracks.counts(len(self.canvases))[tracks.source, tracks.target] < MOST_MATCHES]
 
-    def rematched(self, photo: int, prediction: Prediction) -> "Overlaps":
+    def rematched(self, photo: int, prediction: Prediction) -> Overlaps:
         """This finds what features missed, and corrects matches that slipped along a repeating pattern."""
 
         def regrow(source: int) -> dict[tuple[int, int], Matches]:

@@ -38,16 +38,16 @@ class Scene:
         """The matches explained, each by how well it correlates and how exactly it fits."""
         return float((self.fit.tracks.weights() / (1 + (3 * self.fit.errors / TIGHT) ** 2)).sum())
 
-    def posed(self, cameras: Cameras) -> "Scene":
+    def posed(self, cameras: Cameras) -> Scene:
         return replace(self, cameras=cameras)
 
-    def refined(self) -> "Scene":
+    def refined(self) -> Scene:
         """Loops of three come first: a few slipped matches between two photos can hold a pose degrees off."""
         tracks = self.overlaps.sample
         cameras = adjust(_loops(triangulate(self.cameras, tracks, LOOSE)), LOOSE / 4, STEPS)
         return self.posed(adjust(triangulate(cameras, tracks, TIGHT), TIGHT / 4, STEPS))
 
-    def polished(self) -> "Scene":
+    def polished(self) -> Scene:
         """Adjusted as tightly as the matches' own error allows."""
         scene = self.refined().refined()
         for _ in range(3):
@@ -55,7 +55,7 @@ class Scene:
             scene = scene.posed(adjust(fit, fit.typical_error(), STEPS))
         return scene
 
-    def rematched(self, photos: list[int]) -> "Scene":
+    def rematched(self, photos: list[int]) -> Scene:
         scene = self
         for photo in photos:
             scene = replace(scene, overlaps=scene.overlaps.rematched(photo, scene.predict(photo)))

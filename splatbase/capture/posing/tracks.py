@@ -23,11 +23,11 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.point)
 
-    def __getitem__(self, rows: np.ndarray) -> "Tracks":
+    def __getitem__(self, rows: np.ndarray) -> Tracks:
         numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Tracks(*(getattr(self, field.name).take(numbers, axis=0) for field in fields(self)))
 
-    def among(self, photos: np.ndarray) -> "Tracks":
+    def among(self, photos: np.ndarray) -> Tracks:
         """The matches between the photos of a mask."""
         return self[photos[self.source] & photos[self.target]]
 

@@ -40,7 +40,9 @@ def read_two_views(database: pycolmap.Database, numbers: list[int], pairs: list[
 
 def all_from_one_spot(views: list[TwoViews]) -> bool:
     strong = [view for view in views if view.matches >= SAMPLE]
-    moved = (parallax(*map(_rays, view.guesses, view.pixels)) * view.guesses[1].pinhole.fx for view in strong)
+    moved = (
+        parallax(*map(_rays, view.guesses, view.pixels, strict=True)) * view.guesses[1].pinhole.fx for view in strong
+    )
     return bool(strong) and all(pixels < 2 * STILL for pixels in moved)  # features are less exact than patches
 
 

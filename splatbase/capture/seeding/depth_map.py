@@ -55,7 +55,7 @@ class DepthMap:
         """The trusted inverse depths, and 0 elsewhere and at their rim."""
         return self.inverse_depth * cv2.erode(self.trusted.view(np.uint8), None)
 
-    def resized(self, picture: Picture) -> "DepthMap":
+    def resized(self, picture: Picture) -> DepthMap:
         """Each pixel of `picture` continues the plane of the nearest one here."""
         (width, height), size = self.frame.camera.size, picture.frame.camera.size
         x, y = (np.arange(size[0]) + 0.5) * (width / size[0]), (np.arange(size[1]) + 0.5) * (height / size[1])
@@ -78,7 +78,7 @@ class DepthMap:
         nearer_by = (self.planes.ravel().take(3 * pixels) - ours) / (1 / frame.parallax(self.frame) + 0.01 * ours)
         return Sighting(inside & self.picture.used.ravel().take(pixels), pixels, ours, nearer_by)
 
-    def seen_by(self, other: "DepthMap") -> Sighting:
+    def seen_by(self, other: DepthMap) -> Sighting:
         return other.sight(self.frame, *self.frame.grid, self.inverse_depth)
 
 

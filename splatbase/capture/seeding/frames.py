@@ -19,11 +19,11 @@ class Frame:
     position: np.ndarray  # [3]
 
     @staticmethod
-    def of(photo: Photo, longer_side: int) -> "Frame":
+    def of(photo: Photo, longer_side: int) -> Frame:
         pose = photo.camera_to_world
         return Frame(photo.camera, pose[:, :3] * [1, -1, -1], pose[:, 3]).reduced(longer_side)
 
-    def reduced(self, longer_side: int) -> "Frame":
+    def reduced(self, longer_side: int) -> Frame:
         camera = self.camera.scaled(min(longer_side / max(self.camera.size), 1))
         return Frame(camera, self.rotation, self.position)
 
@@ -44,13 +44,13 @@ class Frame:
         rays = self.unproject(self.grid[0] + 0.5, self.grid[1] + 0.5, np.ones(1)) - self.position
         return rays / np.linalg.norm(rays, axis=2, keepdims=True)
 
-    def homography_to(self, other: "Frame") -> tuple[np.ndarray, np.ndarray]:
+    def homography_to(self, other: Frame) -> tuple[np.ndarray, np.ndarray]:
         """H [3, 3] and t [3]: the pixel p with inverse depth d lies at H·p + d·t in `other`, in `matrix`'s terms."""
         to_other = other.matrix @ other.rotation.T
         at_infinity = to_other @ self.rotation @ np.linalg.inv(self.matrix)
         return at_infinity.astype(np.float32), (to_other @ (self.position - other.position)).astype(np.float32)
 
-    def parallax(self, other: "Frame") -> float:
+    def parallax(self, other: Frame) -> float:
         """About how many pixels a point moves between the two photos for each unit of inverse depth."""
         return max(min(self.camera.fx, other.camera.fx) * float(np.linalg.norm(self.position - other.position)), 1e-6)
 
@@ -89,11 +89,11 @@ class Picture:
     solid: np.ndarray  # [H, W] bool: not transparent
 
     @staticmethod
-    def load(root: Path, photo: Photo, longer_side: int) -> "Picture":
+    def load(root: Path, photo: Photo, longer_side: int) -> Picture:
         return Picture.of(photo, load_pixels(root, photo)).reduced(longer_side)
 
     @staticmethod
-    def of(photo: Photo, pixels: Pixels) -> "Picture":
+    def of(photo: Photo, pixels: Pixels) -> Picture:
         everywhere = np.ones(pixels.image.shape[:2], bool)
         solid = pixels.image[..., 3] > 127 if pixels.image.shape[2] == 4 else everywhere
         used = everywhere if pixels.mask is None else pixels.mask
@@ -101,7 +101,7 @@ class Picture:
         colour = np.where((used & solid)[..., None], pixels.image[..., :3], np.uint8(255))
         return Picture(Frame.of(photo, max(photo.camera.size)), np.ascontiguousarray(colour), used, solid)
 
-    def reduced(self, longer_side: int) -> "Picture":
+    def reduced(self, longer_side: int) -> Picture:
         frame = self.frame.reduced(longer_side)
 
         def resized(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Gaussians to start from."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Seeds:
     """Where they come from and why, for the user."""
 
     @staticmethod
-    def from_points(xyz: np.ndarray, rgb: np.ndarray) -> "Seeds":
+    def from_points(xyz: np.ndarray, rgb: np.ndarray) -> Seeds:
         """Splatfacto's rule: each is as large as the mean distance to its three nearest neighbours."""
         from scipy.spatial import cKDTree
 
@@ -39,7 +40,7 @@ class Seeds:
     @staticmethod
     def from_covariances(
         xyz: np.ndarray, rgb: np.ndarray, covariances: np.ndarray, opacity: float, guessed: np.ndarray
-    ) -> "Seeds":
+    ) -> Seeds:
         from scipy.spatial.transform import Rotation
 
         variances, axes = np.linalg.eigh(covariances)
@@ -47,12 +48,14 @@ class Seeds:
         xyz, scales, quats = (values.astype(np.float32) for values in (xyz, np.sqrt(variances), quats))
         return Seeds(xyz, rgb, scales, opacity, quats, guessed)
 
-    def at_most(self, count: int) -> "Seeds":
+    def at_most(self, count: int) -> Seeds:
         """A random choice, enlarged to cover as much."""
         if len(self.xyz) <= count:
             return self
         chosen = np.sort(np.random.default_rng(0).choice(len(self.xyz), count, replace=False))
-        rows = {name: values[chosen] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        rows: dict[str, Any] = {
+            name: values[chosen] for name, values in vars(self).items() if isinstance(values, np.ndarray)
+        }
         rows["scales"] *= np.float32(np.sqrt(len(self.xyz) / count))
         return replace(self, **rows)
 

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
-
-Frame = TypeVar("Frame")
 
 _STRETCH = 0.04  # of the longer side
 _CORNERS, _FEWEST_CORNERS = 150, 8
@@ -20,7 +17,7 @@ class Pick:
     sharpness: float
 
 
-class Picker(Generic[Frame]):
+class Picker[Frame]:
     """Takes frames one by one, and holds only the best since its last pick. Above `most` picks it thins them out."""
 
     def __init__(self, keep: Callable[[int, Frame], None], drop: Callable[[int], None], most: int) -> None:

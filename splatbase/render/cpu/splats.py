@@ -82,7 +82,7 @@ class _Blend(torch.autograd.Function):
     def forward(
         ctx: Any,
         rows: Tensor,
-        splats: "CpuSplats",
+        splats: CpuSplats,
         background: Tensor,
         keep: Tensor | None,
         with_depth: bool,
@@ -162,7 +162,7 @@ class CpuSplats:
         image, thinned = self._blend(self._rows, background, keep, depth, True, absgrad)
         return image, thinned.permute(1, 2, 0)
 
-    def frozen_but_opacities(self) -> "CpuSplats":
+    def frozen_but_opacities(self) -> CpuSplats:
         frozen = copy(self)
         frozen._rows = self._rows.where(torch.arange(ROW) == layout.LOG_OPACITY, self._rows.detach())
         return frozen
