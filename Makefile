@@ -7,7 +7,7 @@ INSTALLED := $(VENV)/installed-$(EXTRAS)
 COMMA := ,
 TRAINING_TESTS := tests/host tests/crossgrad tests/dropoutgs
 
-.PHONY: install demo test test-training test-others gpu-check system-packages
+.PHONY: install demo test lint test-training test-others gpu-check system-packages
 
 install: $(INSTALLED)
 
@@ -25,11 +25,13 @@ system-packages:
 	tests/install_system_packages.sh
 
 test: system-packages install
+	$(MAKE) --jobs 2 --output-sync lint test-training test-others
+
+lint:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(MAKE) --jobs 2 --output-sync test-training test-others
 
 # Two halves of one thread each, as most tests cannot use a second core.
 test-training test-others: export OMP_NUM_THREADS = 1
