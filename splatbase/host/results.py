@@ -73,7 +73,13 @@ def say_results(pipeline: Any, folder: Path, history: History, scores: dict[str,
     last, count = history.rows[-1], visible_count(pipeline.model.gaussians())
     say(f"\n{count:,} Gaussians after {last['step'] + 1:,} steps and {last['seconds']:,.0f} s.", "bold")
     photos, prefix = pipeline.scored_photos()
-    shown = (f"{key} {value:.{2 if 'psnr' in key else 3}f}" for key, value in scores.items() if "count" not in key)
+    # With one group, its scores would only repeat the means.
+    hidden = ("count",) if any(pipeline.model.far) else ("count", "_near")
+    shown = (
+        f"{key} {value:.{2 if 'psnr' in key else 3}f}"
+        for key, value in scores.items()
+        if not any(part in key for part in hidden)
+    )
     if scores:
         say(f"{'Nothing was held out. Training' if prefix else 'Held-out'} photos ({len(photos)}): {', '.join(shown)}")
     config = shlex.quote(str(folder / "config.yml"))
