@@ -13,8 +13,7 @@ from crossgrad_ns.grouping import FAR_COLOUR, NEAR_COLOUR
 from crossgrad_ns.panel import opposed_gradients
 from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
-from dropoutgs_ns.guidance import GuidanceFlags, Surfaces, Surroundings
-from dropoutgs_ns.parts import DROPOUT_PARTS
+from dropoutgs_ns.guidance import GUIDED_PARTS, GuidanceFlags
 from splatbase.host.flags import UNSET, Filled, Run
 from splatbase.host.model import SplatModel
 from splatbase.host.photos import reduce_batch
@@ -106,7 +105,7 @@ class CrossGradModel(SplatModel):
         self.register_buffer("conflict_rates", torch.zeros(len(self.shared_parameters())))
 
     def choose_parts(self) -> list[type[Part]]:
-        return [*super().choose_parts(), Surfaces, *DROPOUT_PARTS, Surroundings]
+        return [*super().choose_parts(), *GUIDED_PARTS]
 
     def make_strategy(self, **settings: Any) -> GroupDensifier:
         return GroupDensifier(

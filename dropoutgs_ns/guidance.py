@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dropoutgs_ns.flags import DropoutFlags
+from dropoutgs_ns.parts import DROPOUT_PARTS
 from dropoutgs_ns.surfaces import floaters, surface_loss
 from splatbase.capture.capture import Capture
 from splatbase.capture.seeding.seeds import SKY_DISTANCE, Seeds
@@ -124,3 +125,6 @@ class Surroundings(Part):
 
     def restore(self, state: dict[str, Any]) -> None:
         self._backdrop_count = state.get("backdrop", 0)
+
+
+GUIDED_PARTS: list[type[Part]] = [Surfaces, *DROPOUT_PARTS, Surroundings]

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from dropoutgs_ns.guidance import GuidanceFlags, Surfaces, Surroundings
-from dropoutgs_ns.parts import DROPOUT_PARTS
+from dropoutgs_ns.guidance import GUIDED_PARTS, GuidanceFlags
 from splatbase.host.flags import Run
 from splatbase.host.model import SplatModel
 from splatbase.step.part import Part
@@ -53,4 +52,4 @@ class DropoutGSModelConfig(GuidanceFlags):
 
 class DropoutGSModel(SplatModel):
     def choose_parts(self) -> list[type[Part]]:
-        return [*super().choose_parts(), Surfaces, *DROPOUT_PARTS, Surroundings]
+        return [*super().choose_parts(), *GUIDED_PARTS]
