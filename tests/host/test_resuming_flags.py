@@ -28,10 +28,11 @@ def test_changed_learning_rates_are_used(original, town, tmp_path):
     trainer = prepare("crossgrad", town, tmp_path, 20, load_dir=original.base_dir, model__stop_split_at=0, **rates)
     (means,) = trainer.optimizers.optimizers["means"].param_groups
     assert means["lr"] == pytest.approx(0.5 * 0.01 ** (10 / 20))
-    trainer.take_step()
+    trainer.train()
     model, before = trainer.pipeline.model, original.pipeline.model
-    assert torch.equal(model.quats, before.quats[: model.num_points])  # the backdrop has gone
-    assert not torch.equal(model.scales, before.scales[: model.num_points])
+    trained = slice(-model.get_extra_state()["backdrop"])  # each run ends by making its own
+    assert torch.equal(model.quats[trained], before.quats[trained])
+    assert not torch.equal(model.scales[trained], before.scales[trained])
 
 
 def test_what_was_settled_at_the_start_is_inherited_and_recorded(original, town, tmp_path):
