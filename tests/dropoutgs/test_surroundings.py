@@ -84,6 +84,16 @@ def test_unseen_sky_is_pale_above_a_green_scene():
     assert (blue > red).all() and red.min() > 150
 
 
+def test_unseen_ground_has_the_colour_of_all_the_ground_and_not_of_one_patch():
+    pictures = [true_map(above_the_floor(heading)).picture.reduced(24) for heading in (0, 120, 240)]
+    views = [
+        (replace(picture, colour=np.full((18, 24, 3), grey, np.uint8)), np.ones((18, 24)))
+        for picture, grey in zip(pictures, (250, 50, 50), strict=True)
+    ]
+    shell = backdrop(views, np.zeros(3), np.array([0, 0, 1]), 10, 500)
+    assert np.abs(shell.rgb[shell.xyz[:, 2] < -8] - np.mean([250, 50, 50])).max() < 50
+
+
 def test_learning_slows_to_a_tenth_by_the_end(street):
     assert 0.003 <= street.optimizers.optimizers["scales"].param_groups[0]["lr"] < 0.004  # from 0.03
 
