@@ -14,6 +14,7 @@ from crossgrad_ns.panel import opposed_gradients
 from crossgrad_ns.reconcile import Reconciler
 from crossgrad_ns.strategy import GroupDensifier
 from dropoutgs_ns.guidance import GUIDED_PARTS, GuidanceFlags
+from splatbase.capture.seeding.seeds import Seeds
 from splatbase.host.flags import UNSET, Filled, Run
 from splatbase.host.model import SplatModel
 from splatbase.host.photos import reduce_batch
@@ -24,6 +25,8 @@ from splatbase.step.part import Part
 from splatbase.step.view_pass import Target
 from splatbase.terms.photometric import Photometric
 from splatbase.viewer.shows import Colour, Show
+
+_SEEDED_SHARE = 1 / 3
 
 
 @dataclass
@@ -69,6 +72,7 @@ class CrossGradModelConfig(GuidanceFlags):
 
     def defaults(self, run: Run) -> dict[str, Any]:
         shared = super().defaults(run)
+        overlap = min(max(run.photos / 4, 5), 20)  # pixels to a Gaussian: the more photos, the more show each spot
         return shared | {
             "rdr_weight": 0.0 if self.dropout_rate is None else shared["rdr_weight"],
             "surface_weight": 0.5,
@@ -81,7 +85,7 @@ class CrossGradModelConfig(GuidanceFlags):
             "settle_start": run.share(0.6),
             # By the pass over the photos, as a Gaussian recovers only in the views that show it.
             "opacity_decay": min(0.12 * run.steps / max(run.photos, 12), 15.0),
-            "max_gaussians": self.gaussian_budget(min(run.pixels / 20, max(150 * run.steps, 400_000))),
+            "max_gaussians": self.gaussian_budget(min(run.pixels / overlap, max(150 * run.steps, 400_000))),
             # The higher of two groups' means passes a threshold more often than one mean does.
             "densify_grad_thresh": 0.0007 if run.groups > 1 else 0.0005,
             "stride_unit": 0.005 * run.scene_depth,
@@ -106,6 +110,12 @@ class CrossGradModel(SplatModel):
 
     def choose_parts(self) -> list[type[Part]]:
         return [*super().choose_parts(), *GUIDED_PARTS]
+
+    def plant(self, seeds: Seeds) -> None:
+        """Seeds lie evenly, so most of the budget is left for where training finds the detail."""
+        config = self.config
+        leaves_room = config.stop_split_at > config.warmup_length and not seeds.is_random
+        super().plant(seeds.at_most(math.ceil(_SEEDED_SHARE * config.max_gaussians)) if leaves_room else seeds)
 
     def make_strategy(self, **settings: Any) -> GroupDensifier:
         return GroupDensifier(

@@ -8,7 +8,9 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torchjd.aggregation import PCGrad
 
+from crossgrad_ns.model import CrossGradModelConfig
 from crossgrad_ns.strategy import GroupDensifier
+from splatbase.host.flags import Run
 from splatbase.terms.exposure import Exposures
 from tests.runs import prepare, same_model, train
 
@@ -63,6 +65,18 @@ def test_the_budget_is_released_gradually_and_in_full():
     strategy = GroupDensifier(max_gaussians=1000, refine_start_iter=30, refine_stop_iter=600, refine_every=33)
     allowed = [strategy.most_gaussians_at(step) for step in range(700) if strategy.refines_at(step)]
     assert allowed == sorted(allowed) and allowed[0] < 400 and allowed[-1] == 1000
+
+
+@pytest.mark.parametrize(("stop_split_at", "seeded"), [(100, 30), (0, 90)])
+def test_the_seeds_leave_room_for_densification_if_there_is_any(town, tmp_path, stop_split_at, seeded):
+    trainer = prepare("crossgrad", town, tmp_path, model__max_gaussians=90, model__stop_split_at=stop_split_at)
+    assert trainer.pipeline.model.num_points == seeded
+
+
+@pytest.mark.parametrize(("photos", "budget"), [(10, 120_000), (40, 240_000), (80, 240_000), (120, 360_000)])
+def test_the_budget_has_fewer_pixels_to_a_gaussian_when_the_photos_are_few(photos, budget):
+    run = Run(steps=3000, photos=photos, pixels=60_000 * photos, scene_depth=1)
+    assert CrossGradModelConfig().defaults(run)["max_gaussians"] == budget
 
 
 def test_a_mean_moves_in_proportion_to_its_gaussians_size(town, tmp_path):
