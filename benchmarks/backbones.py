@@ -6,11 +6,9 @@ from pathlib import Path
 import tyro
 from tyro.conf import Positional
 
-from benchmarks.jobs import Job, mean_of, print_table, run_jobs
+from benchmarks.jobs import DATA, MODEL, Job, mean_of, print_table, run_jobs
 from splatbase.backbones import BACKBONES
 from splatcli.town import TOWNS, write_town
-
-_DATA, _MODEL = "--pipeline.datamanager.", "--pipeline.model."
 
 
 def main(
@@ -22,16 +20,16 @@ def main(
     """`data` holds llff/. `steps` are crossgrad's, and twice as many without it. With no workers, it only prints."""
     if not (results / "small" / "transforms.json").exists():
         write_town(results / "small", TOWNS["small"])
-    few = f"{_DATA}train-views 3 {_DATA}max-photo-size 252"
-    without_dropout = f"{few} {_MODEL}rdr-weight 0 {_MODEL}edge-threshold inf"
-    one_view, two_views = f"--max-num-iterations {2 * steps} {_DATA}pairing single", f"--max-num-iterations {steps}"
+    few = f"{DATA}train-views 3 {DATA}max-photo-size 252"
+    without_dropout = f"{few} {MODEL}rdr-weight 0 {MODEL}edge-threshold inf"
+    one_view, two_views = f"--max-num-iterations {2 * steps} {DATA}pairing single", f"--max-num-iterations {steps}"
     experiments = {
         "dropoutgs": ([data / "llff/fern", data / "llff/horns"], [without_dropout, few]),
         "crossgrad": ([results / "small"], [one_view, two_views]),
     }
     for method, (scenes, variants) in experiments.items():
         cells = {
-            name: [[Job(method, scene, f"{flags} {_MODEL}backbone {name}") for scene in scenes] for flags in variants]
+            name: [[Job(method, scene, f"{flags} {MODEL}backbone {name}") for scene in scenes] for flags in variants]
             for name in BACKBONES
         }
         found = run_jobs((job for row in cells.values() for cell in row for job in cell), results, workers)

@@ -13,27 +13,26 @@ from pathlib import Path
 import torch
 
 from benchmarks.gpu import EQUAL_WORK, timed_steps, trainer_on
-from benchmarks.jobs import print_table
+from benchmarks.jobs import DATA, MODEL, print_table
 from splatcli.town import TOWNS, write_town
 
 _GAUSSIANS, _COUNTED = 50, 4
-_DATA, _MODEL = "--pipeline.datamanager.", "--pipeline.model."
-_POSES = f"{_MODEL}camera-optimizer.mode SO3xR3"
+_POSES = f"{MODEL}camera-optimizer.mode SO3xR3"
 # The method, its flags, and the views in a step.
 _RUNS = {
     "`splatfacto`": ("splatfacto", "", 1),
     "`splatfacto`, optimising poses": ("splatfacto", _POSES, 1),
-    "a plain step": ("crossgrad", f"{_DATA}pairing single", 1),
-    "a plain step, optimising poses": ("crossgrad", f"{_DATA}pairing single {_POSES}", 1),
+    "a plain step": ("crossgrad", f"{DATA}pairing single", 1),
+    "a plain step, optimising poses": ("crossgrad", f"{DATA}pairing single {_POSES}", 1),
     "`crossgrad`": ("crossgrad", "", 2),
     "`dropoutgs`": ("dropoutgs", "", 1),
-    "`dropoutgs`, with depth maps": ("dropoutgs", f"{_DATA}depth-folder depth {_MODEL}soft-depth-start 0", 1),
+    "`dropoutgs`, with depth maps": ("dropoutgs", f"{DATA}depth-folder depth {MODEL}soft-depth-start 0", 1),
 }
 
 
 def _count(method: str, town: Path, flags: str, gaussians: int) -> Counter[str]:
     """Of `_COUNTED` steps, once all photos are on the device."""
-    trainer = trainer_on(method, town, town.parent, f"{EQUAL_WORK} {_MODEL}num-random {gaussians} {flags}")
+    trainer = trainer_on(method, town, town.parent, f"{EQUAL_WORK} {MODEL}num-random {gaussians} {flags}")
     counts: Counter[str] = sys.modules["tests.second_device"].COUNTS
     timed_steps(trainer, range(2))
     counts.clear()

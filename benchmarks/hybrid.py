@@ -10,7 +10,7 @@ from typing import Literal
 import tyro
 from tyro.conf import Positional
 
-from benchmarks.jobs import Job, Result, mean_of, print_table, run_jobs
+from benchmarks.jobs import DATA, MODEL, Job, Result, mean_of, print_table, run_jobs
 from benchmarks.launch import configure
 from crossgrad_ns.grouping import group_photos
 from crossgrad_ns.length import default_views
@@ -24,13 +24,12 @@ Part = Literal["real", "towns", "lengths", "full", "ablation"]
 Table = dict[str, list[Job]]  # a row is the mean of its jobs
 
 _TOWNS = ["hard", "balanced", "mostly-street", "mostly-aerial", "long-street"]
-_DATA, _MODEL = "--pipeline.datamanager.", "--pipeline.model."
 _LEVERS = [
-    *(_DATA + flag for flag in ["pairing random", "pairing active", "minority-share 0.5", "seeding points"]),
-    *(f"{_MODEL}reconciler {name}" for name in RECONCILERS if name != "project"),
-    *(f"{_MODEL}{name} 0" for name in ["surface-weight", "stride-unit"]),
-    *(f"{_MODEL}{name} False" for name in ["split-lengthwise", "densify-by-pixels", "densify-by-group"]),
-    _MODEL + "compensate-exposure False",
+    *(DATA + flag for flag in ["pairing random", "pairing active", "minority-share 0.5", "seeding points"]),
+    *(f"{MODEL}reconciler {name}" for name in RECONCILERS if name != "project"),
+    *(f"{MODEL}{name} 0" for name in ["surface-weight", "stride-unit"]),
+    *(f"{MODEL}{name} False" for name in ["split-lengthwise", "densify-by-pixels", "densify-by-group"]),
+    MODEL + "compensate-exposure False",
 ]
 _ABLATION_STEPS = 600
 
@@ -47,7 +46,7 @@ def _taking(job: Job, steps: float, flags: str = "", method: str = "crossgrad") 
 def _at_equal_views(scenes: Table) -> Table:
     table = {}
     for name, jobs in scenes.items():
-        for row, flags in (("baseline", ""), ("baseline, fully scaled", _MODEL + "fully-scaled True")):
+        for row, flags in (("baseline", ""), ("baseline, fully scaled", MODEL + "fully-scaled True")):
             table[f"{name}, {row}"] = [_taking(job, default_views(_capture(job)), flags, "baseline") for job in jobs]
         table[f"{name}, crossgrad"] = jobs
     return table
@@ -63,9 +62,9 @@ def _lengths(scenes: Table) -> Table:
 
 def _ablation(town: Job) -> Table:
     def seeds(flags: str, steps: int = _ABLATION_STEPS) -> list[Job]:
-        return [_taking(town, steps, f"{_MODEL}max-gaussians 5000000 {flags} --machine.seed {n}") for n in (42, 43, 44)]
+        return [_taking(town, steps, f"{MODEL}max-gaussians 5000000 {flags} --machine.seed {n}") for n in (42, 43, 44)]
 
-    single = {f"one view, {n}× the steps": seeds(_DATA + "pairing single", n * _ABLATION_STEPS) for n in (1, 2)}
+    single = {f"one view, {n}× the steps": seeds(DATA + "pairing single", n * _ABLATION_STEPS) for n in (1, 2)}
     return {"the default": seeds("")} | single | {f"`{flag.split('.', 2)[2]}`": seeds(flag) for flag in _LEVERS}
 
 
@@ -80,8 +79,8 @@ def main(
         if not (results / name / "transforms.json").exists():
             write_town(results / name, TOWNS[name])
     towns = {name: [Job("crossgrad", results / name)] for name in _TOWNS}
-    small = _DATA + "max-photo-size 256"
-    splits = (f"{_DATA}held-out-photos {' '.join(map(str, range(first, 28, 8)))}" for first in (0, 2, 4, 6))
+    small = DATA + "max-photo-size 256"
+    splits = (f"{DATA}held-out-photos {' '.join(map(str, range(first, 28, 8)))}" for first in (0, 2, 4, 6))
     real = {"boruszyn": [Job("crossgrad", data / "hybrid/boruszyn", f"{small} {split}") for split in splits]}
     real |= {name: [Job("crossgrad", data / "dense" / name, small)] for name in ("garden", "bear")}
     both = {"garden": real["garden"], "hard": towns["hard"]}

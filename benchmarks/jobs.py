@@ -18,6 +18,7 @@ from unittest.mock import patch
 from splatbase.atomic import replacing
 
 Result = dict[str, Any]
+DATA, MODEL = "--pipeline.datamanager.", "--pipeline.model."
 _DECIDES_RESULTS = ["splat*/**/*.py", "*_ns/**/*.py", "benchmarks/*.py", "constraints.txt"]
 _PICTURED = 4
 

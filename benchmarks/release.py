@@ -11,14 +11,13 @@ from typing import Literal
 import tyro
 from tyro.conf import Positional
 
-from benchmarks.jobs import print_table
+from benchmarks.jobs import DATA, MODEL, print_table
 
 _HERE = Path(__file__).parents[1]
-_DATA, _MODEL = "--pipeline.datamanager.", "--pipeline.model."
 _AVX2 = {"NUMBA_CPU_NAME": "znver3", "NUMBA_CPU_FEATURES": "", "ATEN_CPU_CAPABILITY": "avx2"}
 _AVX2 |= {"MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-_GARDEN = f"{_DATA}max-photo-size 256 {_MODEL}max-gaussians 300000 --max-num-iterations 700"
-_GARDEN += f" {_MODEL}densify-grad-thresh 0.0005"  # so that both reach that count
+_GARDEN = f"{DATA}max-photo-size 256 {MODEL}max-gaussians 300000 --max-num-iterations 700"
+_GARDEN += f" {MODEL}densify-grad-thresh 0.0005"  # so that both reach that count
 
 
 class Worker:
@@ -75,8 +74,8 @@ def main(
     """`data` holds llff/, wide/ and dense/, and `release` is a checkout of the earlier source."""
     sources, data = [release.absolute(), _HERE], data.absolute()
     measures = {
-        "fern": lambda: whole_runs(sources, data / "llff/fern", f"{_DATA}train-views 3"),
-        "fountain": lambda: whole_runs(sources, data / "wide/fountain", f"{_DATA}max-photo-size 1000"),
+        "fern": lambda: whole_runs(sources, data / "llff/fern", f"{DATA}train-views 3"),
+        "fountain": lambda: whole_runs(sources, data / "wide/fountain", f"{DATA}max-photo-size 1000"),
         "garden": lambda: late_steps(sources, data / "dense/garden"),
         "avx2": lambda: late_steps(sources, data / "dense/garden", **_AVX2),
     }

@@ -9,7 +9,7 @@ import numpy as np
 import tyro
 from tyro.conf import Positional
 
-from benchmarks.jobs import Job, mean_of, print_table, run_jobs
+from benchmarks.jobs import DATA, MODEL, Job, mean_of, print_table, run_jobs
 from splatcli.town import TOWNS, write_town
 
 Part = Literal["scenes", "untuned", "off-path", "ablation", "baseline", "variants"]
@@ -17,15 +17,14 @@ Table = dict[str, Job]
 
 LLFF = ["fern", "flower", "horns", "fortress"]
 OFF_PATH_TOWNS = ["arc", "orbit", "stroll"]
-_DATA, _MODEL = "--pipeline.datamanager.", "--pipeline.model."
 _DTU_HELD_OUT = [1, 2, *range(9, 13), 14, 15, 23, 24, 26, 27, *range(29, 36), 41, 42, 43, 45, 46, 47]
-_NEITHER = f"{_MODEL}rdr-weight 0 {_MODEL}edge-threshold inf"
+_NEITHER = f"{MODEL}rdr-weight 0 {MODEL}edge-threshold inf"
 _COLUMNS = {"psnr": 2, "ssim_padded": 3, "lpips_vgg": 3, "steps": 0, "gaussians": 0, "start_up": 0, "seconds": 0}
 _HEADER = ["", "PSNR", "SSIM", "LPIPS", "steps", "Gaussians", "seconds seeding", "seconds in all"]
 
 
 def _job(folder: Path, views: int | None = None, size: int | None = None) -> Job:
-    flags = [f"{_DATA}{name} {value}" for name, value in (("train-views", views), ("max-photo-size", size)) if value]
+    flags = [f"{DATA}{name} {value}" for name, value in (("train-views", views), ("max-photo-size", size)) if value]
     return Job("dropoutgs", folder, " ".join(flags), lpips=True)
 
 
@@ -34,7 +33,7 @@ def _with(job: Job, flags: str) -> Job:
 
 
 def _scenes(data: Path) -> Table:
-    dtu = f"{_DATA}train-photos 25 22 28 {_DATA}held-out-photos {' '.join(map(str, _DTU_HELD_OUT))}"
+    dtu = f"{DATA}train-photos 25 22 28 {DATA}held-out-photos {' '.join(map(str, _DTU_HELD_OUT))}"
     return {
         "garden, 12 views, 320 px": _job(data / "dense/garden", 12, 320),
         "bear, 12 views, 320 px": _job(data / "dense/bear", 12, 320),
@@ -47,12 +46,12 @@ def _scenes(data: Path) -> Table:
 
 
 def _variants(fern: Job, town: Path) -> Table:
-    on_town = _with(_job(town, 3), f"{_DATA}camera-res-scale-factor 0.5 {_DATA}seeding random")
+    on_town = _with(_job(town, 3), f"{DATA}camera-res-scale-factor 0.5 {DATA}seeding random")
     return {
-        "fern, random start": _with(fern, f"{_DATA}seeding random"),
-        "fern, random start, without RDR and ESS": _with(fern, f"{_DATA}seeding random {_NEITHER}"),
+        "fern, random start": _with(fern, f"{DATA}seeding random"),
+        "fern, random start, without RDR and ESS": _with(fern, f"{DATA}seeding random {_NEITHER}"),
         "town, random start": on_town,
-        "town, random start, with depth maps": _with(on_town, f"{_DATA}depth-folder depth"),
+        "town, random start, with depth maps": _with(on_town, f"{DATA}depth-folder depth"),
     }
 
 
@@ -79,7 +78,7 @@ def main(
     scenes = _scenes(data)
     llff = {name: job for name, job in scenes.items() if job.data.name in LLFF}
     walks = {name: job for name, job in scenes.items() if job.data.name in ("garden", "bear", "castle")}
-    off_path = f"{_DATA}held-out-photos off-path/* {_DATA}seeding stereo"
+    off_path = f"{DATA}held-out-photos off-path/* {DATA}seeding stereo"
     tables: dict[Part, Table] = {
         "scenes": scenes,
         "off-path": {name: _with(_job(results / name), off_path) for name in OFF_PATH_TOWNS},
