@@ -32,11 +32,12 @@ _LEVERS = [
     MODEL + "compensate-exposure False",
 ]
 _ABLATION_STEPS = 600
+_VIEWS = {"garden": 7000} | dict.fromkeys(_TOWNS[1:], 6000)  # where the default run is too long to repeat on a CPU
 
 
 @cache
 def _capture(job: Job) -> Capture:
-    return replace(configure("crossgrad", job.flags.split()).pipeline.datamanager, data=job.data).read()
+    return replace(configure(job.method, job.flags.split()).pipeline.datamanager, data=job.data).read()
 
 
 def _taking(job: Job, steps: float, flags: str = "", method: str = "crossgrad") -> Job:
@@ -46,9 +47,10 @@ def _taking(job: Job, steps: float, flags: str = "", method: str = "crossgrad") 
 def _at_equal_views(scenes: Table) -> Table:
     table = {}
     for name, jobs in scenes.items():
+        runs = [(job, _VIEWS.get(name) or default_views(_capture(job))) for job in jobs]
         for row, flags in (("baseline", ""), ("baseline, fully scaled", MODEL + "fully-scaled True")):
-            table[f"{name}, {row}"] = [_taking(job, default_views(_capture(job)), flags, "baseline") for job in jobs]
-        table[f"{name}, crossgrad"] = jobs
+            table[f"{name}, {row}"] = [_taking(job, views, flags, "baseline") for job, views in runs]
+        table[f"{name}, crossgrad"] = [_taking(job, views / 2) for job, views in runs]
     return table
 
 
@@ -83,12 +85,12 @@ def main(
     splits = (f"{DATA}held-out-photos {' '.join(map(str, range(first, 28, 8)))}" for first in (0, 2, 4, 6))
     real = {"boruszyn": [Job("crossgrad", data / "hybrid/boruszyn", f"{small} {split}") for split in splits]}
     real |= {name: [Job("crossgrad", data / "dense" / name, small)] for name in ("garden", "bear")}
-    both = {"garden": real["garden"], "hard": towns["hard"]}
+    both = {"boruszyn": real["boruszyn"][0], "hard": towns["hard"][0]}
     tables = {
         "real": lambda: _at_equal_views(real),
         "towns": lambda: _at_equal_views(towns),
-        "lengths": lambda: _lengths(real | both),
-        "full": lambda: {name: [_taking(job, STOCK_STEPS, "", "baseline")] for name, (job,) in both.items()},
+        "lengths": lambda: _lengths(real | {"hard": towns["hard"]}),
+        "full": lambda: {name: [_taking(job, STOCK_STEPS, "", "baseline")] for name, job in both.items()},
         "ablation": lambda: _ablation(towns["hard"][0]),
     }
     for part in parts:
@@ -102,7 +104,7 @@ def _cells(jobs: list[Job], found: dict[Job, Result]) -> list[str]:
     """The baseline has no groups of its own, so all runs are scored by the grouping that the points give."""
     by_group: dict[str, list[float]] = {"near": [], "far": []}
     for job in jobs:
-        capture = _capture(replace(job, flags=job.flags.partition("--max-num-iterations")[0]))
+        capture = _capture(job)
         groups = group_photos(capture, seed(capture, "points", 0, 0), "auto").by_name(capture)
         for name, scores in found[job]["photos"].items():
             by_group[groups[name]].append(scores["psnr"])

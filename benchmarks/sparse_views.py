@@ -88,7 +88,9 @@ def main(
             "garden, 7 views, 256 px": _job(data / "dense/garden", 7, 256),
         },
         "baseline": {
-            name: _with(replace(job, method="baseline"), "--max-num-iterations 2000") for name, job in llff.items()
+            f"{name}, {row}": _with(replace(job, method="baseline"), f"--max-num-iterations 2000 {flags}")
+            for name, job in llff.items()
+            for row, flags in (("baseline", ""), ("baseline with our seeds", f"{DATA}seeding stereo"))
         },
         "variants": _variants(llff["fern, 3 views"], results / "sparse-town"),
     }
