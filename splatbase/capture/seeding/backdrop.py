@@ -14,7 +14,7 @@ _OPACITY = 0.9
 _HEIGHT_COUNTS = 10
 _BLUR = 0.1  # radians
 # The ground is near, so each camera sees other ground in one direction.
-_PARALLAX = 2.0
+_GROUND_BLUR = 2.0
 _FADE = (0.1, 0.35)  # from and to how far above the highest pixel the sky takes over, in sines
 
 
@@ -34,7 +34,7 @@ def backdrop(
 
     def colour_towards(direction: np.ndarray) -> np.ndarray:
         squared_gaps = 2 - 2 * rays @ direction + (_HEIGHT_COUNTS * (seen_heights - direction @ up)) ** 2
-        blur = _BLUR + _PARALLAX * max(-direction @ up, 0)
+        blur = _BLUR + _GROUND_BLUR * max(-direction @ up, 0)
         weights = behind * (squared_gaps + blur**2) ** -2.5
         return weights @ colours / weights.sum()
 
